@@ -1,0 +1,41 @@
+cmake_minimum_required(VERSION 3.25)
+project(paceline VERSION 0.1.0 LANGUAGES CXX)
+
+option(PACELINE_TESTS "Build the tests and microbenchmarks" OFF)
+option(PACELINE_CUDA "Build the CUDA back end (needs nvcc)" OFF)
+set(PACELINE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Rooms.cmake)
+
+# One target a folder. A room may include only the rooms that it names here.
+paceline_room(base USES fmt::fmt Threads::Threads)
+paceline_room(cache USES base)
+paceline_room(scheduler USES cache)
+paceline_room(formats USES base PRIVATE nlohmann_json::nlohmann_json)
+paceline_room(backend USES base)
+paceline_room(model USES formats backend)
+paceline_room(text USES formats PRIVATE nlohmann_json::nlohmann_json PkgConfig::pcre2 PkgConfig::utf8proc)
+paceline_room(decode USES text backend)
+paceline_room(draft USES model cache)
+paceline_room(hub USES base PRIVATE nlohmann_json::nlohmann_json CURL::libcurl)
+paceline_room(engine USES scheduler decode draft hub)
+paceline_room(openai USES engine nlohmann_json::nlohmann_json)
+paceline_room(batch USES openai)
+paceline_room(cli USES batch PRIVATE CLI11::CLI11)
+
+if(PACELINE_CUDA)
+  add_subdirectory(src/backend/cuda)
+endif()
+
+if(EXISTS "${PROJECT_SOURCE_DIR}/src/cli/main.cpp")
+  add_executable(paceline_command src/cli/main.cpp)
+  set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)
+  target_link_libraries(paceline_command PRIVATE paceline_cli)
+endif()
+
+if(PACELINE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

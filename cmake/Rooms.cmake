@@ -1,0 +1,29 @@
+# paceline_room(NAME USES rooms-or-libraries... PRIVATE libraries...)
+#
+# Builds every source under src/NAME as the library paceline_NAME. Its include path holds a link to
+# its own folder and those of the rooms it uses, so an include against the arrows does not compile.
+function(paceline_room name)
+  cmake_parse_arguments(ROOM "" "" "USES;PRIVATE" ${ARGN})
+  set(target paceline_${name})
+  set(folder "${PROJECT_SOURCE_DIR}/src/${name}")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
+  list(FILTER sources EXCLUDE REGEX "/src/(cli/main\\.cpp|backend/cuda/.*)$")
+  if(NOT sources) # BOOTSTRAP
+    file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/empty.cpp" CONTENT "") # BOOTSTRAP
+    set(sources "${PROJECT_BINARY_DIR}/empty.cpp") # BOOTSTRAP
+  endif() # BOOTSTRAP
+  add_library(${target} STATIC ${sources})
+
+  set(door "${PROJECT_BINARY_DIR}/rooms/${name}")
+  file(MAKE_DIRECTORY "${door}")
+  file(CREATE_LINK "${folder}" "${door}/${name}" SYMBOLIC)
+  target_include_directories(${target} PUBLIC "${door}" "${PROJECT_SOURCE_DIR}/include")
+
+  foreach(used IN LISTS ROOM_USES)
+    if(TARGET paceline_${used})
+      set(used paceline_${used})
+    endif()
+    target_link_libraries(${target} PUBLIC ${used})
+  endforeach()
+  target_link_libraries(${target} PRIVATE ${ROOM_PRIVATE})
+endfunction()

@@ -1,0 +1,132 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "paceline/request.h"
+#include "paceline/result.h"
+#include "paceline/types.h"
+
+namespace paceline {
+
+/// Where a model's loading reports to. Either may be left empty.
+struct Reporter {
+  std::function<void(std::string_view line)> log;
+  std::function<void(std::string_view file, std::uint64_t done, std::uint64_t total)> download;
+};
+
+/// A model's tokenizer and chat template. Every method may be called from any thread.
+class Tokenizer {
+ public:
+  /// Reads, or downloads, only the model's text files.
+  explicit Tokenizer(const std::string& model, const Reporter& reporter = {});
+
+  /// Adds no BOS or EOS. A special token spelled out in the text is that token.
+  std::vector<TokenId> encode(std::string_view text) const;
+  /// Valid UTF-8, with special tokens spelled out.
+  std::string decode(std::span<const TokenId> tokens) const;
+  /// One token's bytes, which may be part of a character.
+  std::string token_bytes(TokenId token) const;
+
+ private:
+  friend class Engine;
+  struct Impl;
+  explicit Tokenizer(std::shared_ptr<const Impl> impl);
+  std::shared_ptr<const Impl> impl_;
+};
+
+/// Unset fields are chosen for the model and the machine.
+struct EngineOptions {
+  std::optional<WeightType> weights;
+  std::optional<KvType> kv_type;
+  std::optional<int> max_model_len;
+  std::optional<std::int64_t> kv_tokens;  ///< The pool's size; give this or `kv_memory`.
+  std::optional<std::uint64_t> kv_memory;
+  std::optional<int> max_seqs;          ///< Most running requests.
+  std::optional<int> max_batch_tokens;  ///< Most rows in a step.
+  bool prefix_cache = true;
+  std::optional<int> steps_per_schedule;
+  /// Any of "none", "lookup", and the name or folder of a draft model.
+  std::vector<std::string> draft = {"lookup"};
+  std::optional<int> draft_tokens;  ///< A fixed number of draft nodes for each sequence.
+  std::string device = "cpu";
+  std::optional<int> threads;
+  std::string isa;
+  std::string chat_template;  ///< Jinja source that replaces the model's own.
+  /// Without a thread of its own, the engine moves only when the caller calls `step`.
+  bool own_thread = true;
+  Reporter reporter;
+};
+
+/// Totals since the engine started, and its load right now.
+struct EngineStats {
+  std::int64_t prompt_tokens = 0;
+  std::int64_t cached_tokens = 0;
+  std::int64_t generated_tokens = 0;
+  std::int64_t steps = 0;  ///< Passes of the target model.
+  std::int64_t rows = 0;
+  std::int64_t preemptions = 0;
+  std::int64_t drafted_tokens = 0;
+  std::int64_t accepted_tokens = 0;
+  int running_requests = 0;
+  int waiting_requests = 0;
+  std::int64_t kv_tokens = 0;       ///< The pool's size.
+  std::int64_t kv_tokens_held = 0;  ///< In blocks that unfinished requests hold.
+};
+
+/// A submitted request. Dropping the handle cancels it. It may outlive its engine.
+class RequestHandle {
+ public:
+  RequestHandle(RequestHandle&& other) noexcept;
+  RequestHandle& operator=(RequestHandle&& other) noexcept;
+  ~RequestHandle();
+
+  /// Waits for the next piece; there is none once every choice has ended.
+  std::optional<Piece> read();
+  /// Waits for the end, for at most `timeout`. Returns whether the request has ended.
+  bool wait_for(std::chrono::milliseconds timeout) const;
+  /// Waits for the end. The result is whole, whatever `read` has taken.
+  const Result& result() const;
+  /// Ends the request soon, with the tokens so far. May be called from any thread.
+  void cancel();
+
+ private:
+  friend class Engine;
+  struct State;
+  explicit RequestHandle(std::shared_ptr<State> state);
+  std::shared_ptr<State> state_;
+};
+
+/// One loaded model, and the continuous batch that runs on it.
+class Engine {
+ public:
+  /// `model` is a folder or a Hugging Face name.
+  explicit Engine(const std::string& model, const EngineOptions& options = {});
+  Engine(Engine&& other) noexcept;
+  Engine& operator=(Engine&& other) noexcept;
+  /// Cancels whatever still runs.
+  ~Engine();
+
+  /// Checks, tokenizes and queues a request, from any thread. Throws Error for a bad one.
+  RequestHandle submit(const Request& request);
+  /// Runs one step of an engine that has no thread of its own. Returns whether work remains.
+  bool step();
+
+  EngineStats stats() const;
+  const Tokenizer& tokenizer() const;
+  int max_model_len() const;
+  int max_seqs() const;
+
+ private:
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace paceline

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "paceline/types.h"
+
+namespace paceline {
+
+struct Message {
+  std::string role;  ///< system, developer, user, assistant or tool.
+  std::string content;
+  /// A JSON object with any further fields for the template, such as `name` or `tool_calls`.
+  std::string extra_json;
+};
+
+/// A conversation, which the model's chat template turns into a prompt.
+struct Chat {
+  std::vector<Message> messages;
+  std::string template_kwargs_json;  ///< A JSON object of further template variables.
+  bool continue_final_message = false;
+  /// Let special tokens spelled inside messages act as those tokens. By default they stay text.
+  bool parse_special_tokens = false;
+};
+
+/// Raw text, which gets the tokenizer's own BOS; token ids, which get nothing; or a conversation.
+using Prompt = std::variant<std::string, std::vector<TokenId>, Chat>;
+
+enum class TopKTies {
+  keep,   ///< Every token tied with the k-th survives.
+  exact,  ///< Exactly k survive, lowest ids first.
+};
+
+/// As in transformers: false, true and "never".
+enum class EarlyStopping { heuristic, when_enough, never };
+
+/// How to decode. Unset sampling fields take the model's generation_config.json.
+struct SamplingParams {
+  int n = 1;
+  std::optional<int> max_tokens;  ///< Unset runs to the context limit.
+  int min_tokens = 0;
+  std::optional<std::uint64_t> seed;  ///< Unset takes a fresh one, which the result reports.
+
+  std::optional<float> temperature;  ///< Below 1e-5 is greedy.
+  std::optional<int> top_k;          ///< 0 or -1 is off.
+  TopKTies top_k_ties = TopKTies::keep;
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+
+  std::optional<float> repetition_penalty;
+  float presence_penalty = 0;
+  float frequency_penalty = 0;
+  std::map<TokenId, float> logit_bias;
+  int no_repeat_ngram_size = 0;
+
+  std::vector<std::string> stop;
+  std::vector<TokenId> stop_token_ids;
+  bool include_stop_str_in_output = false;
+  bool ignore_eos = false;
+
+  /// When set, each token comes with its logprob and this many of the likeliest alternatives.
+  std::optional<int> logprobs;
+  /// The same for the prompt's tokens. With `max_tokens` 0 the request only scores its prompt.
+  std::optional<int> prompt_logprobs;
+
+  int num_beams = 1;  ///< Above 1 is beam search, which returns the best `n`.
+  int num_beam_groups = 1;
+  float diversity_penalty = 0;
+  float length_penalty = 1;
+  EarlyStopping early_stopping = EarlyStopping::heuristic;
+
+  std::optional<int> draft_tokens;  ///< A fixed draft size; 0 turns drafting off.
+};
+
+struct Request {
+  Prompt prompt;
+  SamplingParams params;
+  /// Requests with different salts share no cached prefix, and nothing that a drafter remembers.
+  std::string cache_salt;
+};
+
+}  // namespace paceline

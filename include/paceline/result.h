@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "paceline/types.h"
+
+namespace paceline {
+
+/// Why a choice ended. It always comes with the tokens made so far.
+enum class FinishDetail {
+  eos,
+  stop_string,
+  stop_token,
+  max_tokens,
+  context_full,
+  out_of_memory,
+  cancelled,
+  error,
+};
+
+/// The enumerator's own name.
+std::string_view to_string(FinishDetail detail);
+
+struct TokenLogprob {
+  TokenId token = 0;
+  float logprob = 0;
+};
+
+/// The model's own logprobs at one position, before penalties and filters.
+struct PositionLogprobs {
+  TokenLogprob chosen;
+  std::vector<TokenLogprob> top;
+};
+
+struct Choice {
+  std::string text;                ///< Valid UTF-8, without EOS or the stop string.
+  std::vector<TokenId> token_ids;  ///< With EOS.
+  std::vector<PositionLogprobs> logprobs;
+  /// For beams, the sequence score with its length penalty. Otherwise the summed logprob, given
+  /// when logprobs were asked for.
+  std::optional<double> score;
+  FinishDetail finish = FinishDetail::error;
+};
+
+struct Result {
+  std::vector<Choice> choices;
+  std::vector<TokenId> prompt_token_ids;
+  /// For every prompt token but the first, when asked for.
+  std::vector<PositionLogprobs> prompt_logprobs;
+  std::uint64_t seed = 0;
+  int cached_tokens = 0;  ///< Prompt tokens that the prefix cache served.
+  int accepted_draft_tokens = 0;
+  int rejected_draft_tokens = 0;
+  std::string error;  ///< The cause, where a choice ended with FinishDetail::error.
+};
+
+/// What one choice has gained since its last piece. A choice's pieces add up to its Choice.
+struct Piece {
+  int choice = 0;
+  std::string text;
+  std::vector<TokenId> token_ids;
+  std::vector<PositionLogprobs> logprobs;
+  std::optional<FinishDetail> finish;  ///< Set on a choice's last piece.
+};
+
+}  // namespace paceline

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+
+namespace paceline {
+
+using TokenId = std::int32_t;
+
+/// The precision that a model's matrices run at.
+enum class WeightType { f32, bf16, q8 };
+
+/// The precision that keys and values are cached at.
+enum class KvType { f32, f16, bf16, q8 };
+
+enum class ErrorKind {
+  invalid_argument,         ///< An option or a request field is wrong.
+  context_length_exceeded,  ///< The prompt does not fit the context or the KV pool.
+  bad_model,                ///< A model's file is missing, damaged or unsupported.
+  io,                       ///< The disk or the network failed.
+  device,                   ///< The back end is absent, out of memory or broken.
+};
+
+/// What Paceline throws. The message is one line that names the cause.
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorKind kind, const std::string& message) : std::runtime_error(message), kind_(kind) {}
+  ErrorKind kind() const { return kind_; }
+
+ private:
+  ErrorKind kind_;
+};
+
+}  // namespace paceline

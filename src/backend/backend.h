@@ -1,0 +1,141 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "backend/sampling.h"
+#include "base/batch.h"
+#include "base/function_ref.h"
+#include "base/tensor_view.h"
+
+namespace paceline {
+
+/// Memory that a back end owns and lays out as it likes. Only that back end may look inside, and
+/// it must outlive the handle.
+class Handle {
+ public:
+  Handle() = default;
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  virtual ~Handle() = default;
+};
+
+class Matrix : public Handle {};   ///< Packed weights, [outputs, inputs].
+class Vector : public Handle {};   ///< Constant floats.
+class Rows : public Handle {};     ///< Activations: a row of floats for each row of a batch.
+class KvStore : public Handle {};  ///< Keys and values of every layer, addressed by Slot.
+class Picks : public Handle {};    ///< The answers to draws, until the host reads them.
+class Pass : public Handle {};     ///< One model's working state for the batch at hand.
+
+/// How the tensors given to load_matrix make one matrix.
+enum class Fusion {
+  stacked,  ///< Their outputs, one tensor after the other.
+  gated,    ///< Two tensors, gate and up: the product's output is silu(gate x) * (up x).
+};
+
+struct KvShape {
+  KvType type = KvType::f16;
+  int layers = 0;
+  int heads = 0;
+  int head_size = 0;
+  int blocks = 0;  ///< Scratch blocks included.
+};
+
+/// The most that any batch of a Pass will hold.
+struct PassLimits {
+  int rows = 0;
+  int context = 0;
+};
+
+/// output = weights x norm(input), for the first `rows` rows.
+struct Projection {
+  const Rows* input = nullptr;
+  const Vector* norm = nullptr;  ///< The weights of an RMS norm, or none.
+  float norm_epsilon = 0;
+  const Matrix* weights = nullptr;
+  Rows* output = nullptr;
+  bool accumulate = false;  ///< Add to the output: a residual connection.
+  int rows = 0;
+};
+
+/// Rotates each row's query and key, stores its key and value, then attends to all that it sees.
+struct Attention {
+  const Rows* qkv = nullptr;        ///< Query heads, then key heads, then value heads.
+  const Rows* rotations = nullptr;  ///< Element i of a head turns with element i + head_size / 2.
+  KvStore* kv = nullptr;
+  int layer = 0;
+  int query_heads = 0;
+  float scale = 0;
+  Rows* output = nullptr;
+};
+
+/// The operations that a model is written in.
+///
+/// The contract behind Paceline's exactness: the bits of a row's result depend on that row and on
+/// the keys and values that it sees, and on nothing else. Not on the number of rows, their order,
+/// the blocks that hold the keys, or whether an ancestor is cached, known or a guess.
+///
+/// Operations take effect in order, and may still be running when they return; only `read` and
+/// `read_rows` wait. One thread calls at a time. Failures throw Error.
+class Backend {
+ public:
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  /// For the log: "avx512, 8 threads".
+  virtual std::string description() const = 0;
+  virtual std::size_t available_bytes() const = 0;
+  virtual std::size_t matrix_bytes(int outputs, int inputs, WeightType type) const = 0;
+  virtual std::size_t kv_bytes(const KvShape& shape) const = 0;
+
+  virtual std::unique_ptr<Matrix> load_matrix(std::span<const TensorView> tensors, Fusion fusion,
+                                              WeightType type) = 0;
+  virtual std::unique_ptr<Vector> load_vector(std::span<const float> values) = 0;
+  virtual std::unique_ptr<Rows> make_rows(int capacity, int width) = 0;
+  virtual std::unique_ptr<KvStore> make_kv_store(const KvShape& shape) = 0;
+  virtual std::unique_ptr<Picks> make_picks() = 0;
+  virtual std::unique_ptr<Pass> make_pass(const PassLimits& limits) = 0;
+
+  /// Copies whole rows, from the first on, between the host and the back end.
+  virtual void write_rows(Rows& rows, std::span<const float> values) = 0;
+  virtual void read_rows(const Rows& rows, std::span<float> values) = 0;
+
+  /// Runs `operations` over `batch`, taking each token_of_pick() from `picks`. For one Pass, the
+  /// calls that `operations` makes may depend only on the counts of rows and of logit rows, so a
+  /// back end may record them once and replay them.
+  virtual void run(Pass& pass, const Batch& batch, const Picks& picks,
+                   FunctionRef<void()> operations) = 0;
+
+  // These five are called from inside `run`.
+
+  /// Looks up each row's token among the outputs of `table`.
+  virtual void embed(Pass& pass, const Matrix& table, Rows& output) = 0;
+  /// Gives each row the cosines, then the sines, of float(position) * frequencies.
+  virtual void rotations(Pass& pass, const Vector& frequencies, Rows& output) = 0;
+  virtual void project(Pass& pass, const Projection& projection) = 0;
+  virtual void attend(Pass& pass, const Attention& attention) = 0;
+  /// Copies the batch's logit rows to the first rows of `output`.
+  virtual void gather_logit_rows(Pass& pass, const Rows& input, Rows& output) = 0;
+
+  /// No copy reads or writes a slot that another in the same list writes.
+  virtual void copy_kv(KvStore& kv, std::span<const SlotCopy> copies) = 0;
+
+  /// Appends one pick for each draw. Picks are numbered from 0, and anew after each `read`.
+  virtual void draw(const Rows& logits, std::span<const Draw> draws, Picks& picks) = 0;
+  /// The read-back: every pick since the last one. They stay valid until the next `draw`.
+  virtual std::span<const Pick> read(Picks& picks) = 0;
+};
+
+struct BackendOptions {
+  std::string device = "cpu";
+  int threads = 0;  ///< 0 is default_thread_count().
+  std::string isa;  ///< Empty is the best that this processor has.
+};
+
+std::unique_ptr<Backend> make_backend(const BackendOptions& options);
+
+}  // namespace paceline

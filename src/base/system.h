@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+
+// What Paceline asks of the operating system beyond POSIX.
+
+namespace paceline {
+
+/// The least of the physical cores, the affinity mask and the cgroup's CPU quota; at least 1.
+/// `root` is where /sys and /proc are looked for.
+int default_thread_count(const std::filesystem::path& root = "/");
+
+/// Bytes that this process can still take: the system's available memory, within the cgroup's limit.
+std::size_t available_memory(const std::filesystem::path& root = "/");
+
+/// Zeroed, page-aligned memory that costs nothing until it is touched.
+class Pages {
+ public:
+  enum class Size { small, huge };
+
+  Pages() = default;
+  /// Huge pages speed up streaming, and are committed 2 MiB at a time.
+  Pages(std::size_t bytes, Size size);
+  Pages(Pages&& other) noexcept;
+  Pages& operator=(Pages&& other) noexcept;
+  ~Pages();
+
+  std::byte* data() const { return data_; }
+  std::size_t size() const { return size_; }
+
+ private:
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace paceline

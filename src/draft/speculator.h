@@ -1,0 +1,48 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+
+#include "draft/cost_model.h"
+#include "draft/drafter.h"
+#include "model/model.h"
+
+namespace paceline {
+
+/// Seconds on a monotonic clock. Tests inject their own.
+using Clock = std::function<double()>;
+
+/// The step that guesses would join.
+struct StepOutlook {
+  PassSize planned;    ///< The pass without any guess.
+  int spare_rows = 0;  ///< Each guess takes a row and a logit row.
+  bool prompts_waiting = false;
+};
+
+/// The step's one door to speculation: it runs the drafters and keeps the guesses worth a row.
+class Speculator {
+ public:
+  virtual ~Speculator() = default;
+
+  /// Chooses a tree, often an empty one, for each sequence whose last known token is in this step.
+  virtual void propose(std::span<const SequenceView> sequences, const StepOutlook& outlook) = 0;
+  /// The tree of the last proposal's `index`-th sequence.
+  virtual std::span<const DraftNode> tree(int index) const = 0;
+  /// Tells what that sequence gained in the step: the accepted guesses, then the token after them.
+  virtual void observe(int index, std::span<const TokenId> gained) = 0;
+  /// The sequence has ended; `sequence.tokens` is all that it made.
+  virtual void release(const SequenceView& sequence) = 0;
+};
+
+struct DrafterSet {
+  bool lookup = false;
+  /// Draft models, each with a pool of its own and the target's token ids.
+  std::vector<std::unique_ptr<Model>> models;
+};
+
+/// `costs` is the engine's, and outlives the speculator. Guesses are below `vocabulary`.
+std::unique_ptr<Speculator> make_speculator(DrafterSet drafters, int vocabulary,
+                                            const CostModel& costs, Clock clock);
+
+}  // namespace paceline

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <memory>
+
+#include "backend/backend.h"
+#include "model/model.h"
+#include "model/weights.h"
+
+namespace paceline {
+
+/// What one block of the pool costs, over all layers.
+std::size_t kv_block_bytes(const Backend& backend, const ModelConfig& config, KvType type);
+
+/// The transformer decoder, written once over a back end's operations.
+std::unique_ptr<Model> make_decoder(Backend& backend, std::shared_ptr<const Weights> weights,
+                                    KvType kv_type, const ModelLimits& limits);
+
+}  // namespace paceline
