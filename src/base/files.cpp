@@ -1,0 +1,73 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+
+namespace paceline {
+
+std::string describe_errno(int number) { return std::generic_category().message(number); }
+
+std::string read_file(const std::filesystem::path& path, ErrorKind on_failure) {
+  const FileDescriptor file(path, O_RDONLY, on_failure);
+  std::string text;
+  std::array<char, 16384> chunk;
+  while (true) {
+    const ssize_t count = ::read(file.get(), chunk.data(), chunk.size());
+    if (count == 0) return text;
+    if (count > 0) {
+      text.append(chunk.data(), static_cast<std::size_t>(count));
+    } else if (errno != EINTR) {
+      fail(on_failure, "cannot read {}: {}", path.native(), describe_errno(errno));
+    }
+  }
+}
+
+bool path_exists(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path, ignored);
+}
+
+FileDescriptor::FileDescriptor(const std::filesystem::path& path, int flags, ErrorKind on_failure)
+    : descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
+  if (descriptor_ < 0) fail(on_failure, "cannot open {}: {}", path.native(), describe_errno(errno));
+}
+
+FileDescriptor::~FileDescriptor() { ::close(descriptor_); }
+
+MappedFile::MappedFile(const std::filesystem::path& path) {
+  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
+  const FileDescriptor file(path, O_RDONLY | O_NONBLOCK, ErrorKind::bad_model);
+  struct stat status {};
+  if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
+    fail(ErrorKind::bad_model, "{} is not a regular file", path.native());
+  }
+  const auto size = static_cast<std::size_t>(status.st_size);
+  if (size == 0) return;
+  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  if (address == MAP_FAILED) {
+    fail(ErrorKind::io, "cannot map {}: {}", path.native(), describe_errno(errno));
+  }
+  bytes_ = {static_cast<std::byte*>(address), size};
+}
+
+MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+
+MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
+  std::swap(bytes_, other.bytes_);
+  return *this;
+}
+
+MappedFile::~MappedFile() {
+  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
+}
+
+}  // namespace paceline

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <string>
+
+#include "paceline/types.h"
+
+namespace paceline {
+
+/// The system's words for an `errno` value.
+std::string describe_errno(int number);
+
+/// Reads a file or a pipe to its end. Throws an Error of kind `on_failure` that names the file.
+std::string read_file(const std::filesystem::path& path,
+                      ErrorKind on_failure = ErrorKind::bad_model);
+
+/// Whether anything is at `path`, following links. Never throws.
+bool path_exists(const std::filesystem::path& path);
+
+/// Owns a POSIX file descriptor.
+class FileDescriptor {
+ public:
+  /// Opens with open(2)'s `flags`. Throws an Error of kind `on_failure` that names the file.
+  FileDescriptor(const std::filesystem::path& path, int flags, ErrorKind on_failure);
+  FileDescriptor(const FileDescriptor&) = delete;
+  FileDescriptor& operator=(const FileDescriptor&) = delete;
+  ~FileDescriptor();
+
+  int get() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+/// A model's file, mapped read-only. Its bytes stay where they are when the object moves.
+class MappedFile {
+ public:
+  explicit MappedFile(const std::filesystem::path& path);
+  MappedFile(MappedFile&& other) noexcept;
+  MappedFile& operator=(MappedFile&& other) noexcept;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+ private:
+  std::span<std::byte> bytes_;
+};
+
+}  // namespace paceline

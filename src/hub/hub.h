@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "paceline/engine.h"
+
+namespace paceline {
+
+enum class ModelFiles {
+  text,  ///< The configs, the tokenizer and the chat template.
+  all,   ///< Those and the weights.
+};
+
+/// Turns a folder or a Hugging Face name ("owner/name", or "owner/name@revision") into a local
+/// folder that holds the wanted files, downloading what Hugging Face's cache lacks. A model that is
+/// cached whole is used without asking the network.
+///
+/// Honours HF_HOME, HF_HUB_CACHE, HF_ENDPOINT, HF_TOKEN and HF_HUB_OFFLINE.
+std::filesystem::path resolve_model(const std::string& model, ModelFiles files,
+                                    const Reporter& reporter = {});
+
+}  // namespace paceline
