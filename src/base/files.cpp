@@ -36,6 +36,14 @@ bool path_exists(const std::filesystem::path& path) {
   return std::filesystem::exists(path, ignored);
 }
 
+bool is_plain_name(std::string_view name) {
+  constexpr std::size_t kMaxLength = 200;
+  constexpr std::string_view kAllowed =
+      "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_.";
+  return !name.empty() && name.size() <= kMaxLength && name.front() != '.' &&
+         name.find_first_not_of(kAllowed) == std::string_view::npos;
+}
+
 FileDescriptor::FileDescriptor(const std::filesystem::path& path, int flags, ErrorKind on_failure)
     : descriptor_(::open(path.c_str(), flags | O_CLOEXEC, 0666)) {
   if (descriptor_ < 0) fail(on_failure, "cannot open {}: {}", path.native(), describe_errno(errno));

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "paceline/types.h"
 
@@ -18,6 +19,10 @@ std::string read_file(const std::filesystem::path& path,
 
 /// Whether anything is at `path`, following links. Never throws.
 bool path_exists(const std::filesystem::path& path);
+
+/// Whether a name from outside is safe as one part of a path or a URL: ASCII letters, digits, '-',
+/// '_' and '.', with no dot first.
+bool is_plain_name(std::string_view name);
 
 /// Owns a POSIX file descriptor.
 class FileDescriptor {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 namespace paceline {
@@ -31,5 +32,8 @@ struct ModelConfig {
   bool tied_embeddings = false;
   RopeConfig rope;
 };
+
+/// Reads a folder's config.json. Refuses, by name, any setting that the decoder would get wrong.
+ModelConfig read_model_config(const std::filesystem::path& folder);
 
 }  // namespace paceline

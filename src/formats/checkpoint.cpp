@@ -1,0 +1,56 @@
+#include "formats/checkpoint.h"
+
+#include <map>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "formats/safetensors.h"
+
+namespace paceline {
+namespace {
+
+class SafetensorsCheckpoint final : public Checkpoint {
+ public:
+  explicit SafetensorsCheckpoint(const std::filesystem::path& folder)
+      : folder_(folder), config_(read_model_config(folder)) {
+    // Only the index says which files are the model: a folder may hold other copies of it.
+    if (path_exists(folder / kShardIndexFile)) {
+      index_ = read_shard_index(folder / kShardIndexFile);
+      for (const auto& [tensor, file] : index_) files_.try_emplace(file, folder / file);
+    } else if (path_exists(folder / kWeightsFile)) {
+      files_.try_emplace(kWeightsFile, folder / kWeightsFile);
+    } else {
+      fail(ErrorKind::bad_model, "{} has neither {} nor {}; weights must be in safetensors",
+           folder.native(), kWeightsFile, kShardIndexFile);
+    }
+  }
+
+  std::string name() const override { return folder_; }
+  const ModelConfig& config() const override { return config_; }
+
+  std::optional<TensorView> find(const std::string& tensor) const override {
+    if (index_.empty()) return files_.at(kWeightsFile).find(tensor);
+    const auto listed = index_.find(tensor);
+    if (listed == index_.end()) return std::nullopt;
+    std::optional<TensorView> view = files_.at(listed->second).find(tensor);
+    if (!view) {
+      fail(ErrorKind::bad_model, "{} lacks the tensor {}, which the index puts there",
+           (folder_ / listed->second).native(), tensor);
+    }
+    return view;
+  }
+
+ private:
+  std::filesystem::path folder_;
+  ModelConfig config_;
+  std::map<std::string, std::string> index_;  ///< Empty for a model in one file.
+  std::map<std::string, SafetensorsFile> files_;
+};
+
+}  // namespace
+
+std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& folder) {
+  return std::make_unique<SafetensorsCheckpoint>(folder);
+}
+
+}  // namespace paceline
