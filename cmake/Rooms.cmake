@@ -14,6 +14,11 @@ function(paceline_room name)
   endif() # BOOTSTRAP
   add_library(${target} STATIC ${sources})
 
+  # Each instruction set is compiled for its own target, which must not leak into other files.
+  set(kernels ${sources})
+  list(FILTER kernels INCLUDE REGEX "/src/backend/cpu/[^/]+/")
+  set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
   set(door "${PROJECT_BINARY_DIR}/rooms/${name}")
   file(MAKE_DIRECTORY "${door}")
   file(CREATE_LINK "${folder}" "${door}/${name}" SYMBOLIC)

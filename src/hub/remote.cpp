@@ -1,0 +1,97 @@
+#include "hub/remote.h"
+
+#include <charconv>
+#include <filesystem>
+
+#include "base/error.h"
+#include "base/files.h"
+
+namespace paceline {
+namespace {
+
+/// A revision may hold slashes, as in "refs/pr/3".
+bool is_revision(const std::string& text) {
+  for (const std::filesystem::path& part : std::filesystem::path(text)) {
+    if (!is_plain_name(part.native())) return false;
+  }
+  return !text.empty();
+}
+
+std::string file_url(const HubSettings& settings, const ModelName& model, const std::string& file) {
+  std::string revision;
+  for (const char c : model.revision) revision += c == '/' ? "%2F" : std::string(1, c);
+  return fmt::format("{}/{}/resolve/{}/{}", settings.endpoint, model.id(), revision, file);
+}
+
+std::string unquoted_etag(std::string etag) {
+  if (etag.starts_with("W/")) etag.erase(0, 2);
+  std::erase(etag, '"');
+  return etag;
+}
+
+[[noreturn]] void fail_refused(const HttpResponse& response, const HubSettings& settings,
+                               const ModelName& model) {
+  const std::string code = response.header("x-error-code");
+  const char* token_advice = settings.token.empty() ? "set HF_TOKEN" : "check your HF_TOKEN";
+  if (code == "RevisionNotFound") {
+    fail(ErrorKind::bad_model, "{} has no revision {}", model.id(), model.revision);
+  }
+  if (code == "GatedRepo") {
+    fail(ErrorKind::bad_model, "{} is gated: accept its terms at {}/{}, and {}", model.id(),
+         settings.endpoint, model.id(), token_advice);
+  }
+  // To a stranger the hub answers 401 for a private model and for a misspelt one alike.
+  if (response.status == 401 || response.status == 403 || response.status == 404) {
+    fail(ErrorKind::bad_model,
+         "{} is not a folder, nor a model that {} will serve (HTTP {}); if it is private, {}",
+         model.id(), settings.endpoint, response.status, token_advice);
+  }
+  fail(ErrorKind::io, "{} answered HTTP {} for {}", settings.endpoint, response.status, model.id());
+}
+
+}  // namespace
+
+std::optional<ModelName> ModelName::parse(const std::string& text) {
+  const std::size_t at = text.find('@');
+  const std::string id = text.substr(0, at);
+  const std::size_t slash = id.find('/');
+  if (slash == std::string::npos) return std::nullopt;
+  ModelName model{id.substr(0, slash), id.substr(slash + 1)};
+  if (at != std::string::npos) model.revision = text.substr(at + 1);
+  const bool valid =
+      is_plain_name(model.owner) && is_plain_name(model.name) && is_revision(model.revision);
+  return valid ? std::optional(model) : std::nullopt;
+}
+
+std::optional<RemoteFile> describe_remote_file(HttpClient& http, const HubSettings& settings,
+                                               const ModelName& model, const std::string& file) {
+  RemoteFile remote{file, file_url(settings, model, file)};
+  // A large file redirects to storage that knows neither its commit nor its hash, so the redirect
+  // itself describes it.
+  const HttpResponse response = http.head(remote.url, [&](const HttpResponse& hop) {
+    if (remote.commit.empty()) remote.commit = hop.header("x-repo-commit");
+    if (remote.etag.empty()) remote.etag = hop.header("x-linked-etag");
+    return !hop.header("x-linked-size").empty();
+  });
+  const std::string code = response.header("x-error-code");
+  if (response.status == 404 && (code.empty() || code == "EntryNotFound")) return std::nullopt;
+  if (response.status >= 400) fail_refused(response, settings, model);
+
+  remote.etag = unquoted_etag(remote.etag.empty() ? response.header("etag") : remote.etag);
+  std::string size = response.header("x-linked-size");
+  if (size.empty()) size = response.header("content-length");
+  const auto parsed = std::from_chars(size.data(), size.data() + size.size(), remote.size);
+  if (parsed.ec != std::errc() || !is_hash(remote.commit, kSha1Digits) ||
+      !is_plain_name(remote.etag)) {
+    fail(ErrorKind::io, "{} did not answer as a model hub does, with a commit, an ETag and a size",
+         remote.url);
+  }
+  return remote;
+}
+
+bool is_hash(std::string_view text, std::size_t digits) {
+  return text.size() == digits &&
+         text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+}  // namespace paceline
