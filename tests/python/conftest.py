@@ -1,0 +1,49 @@
+"""Fixtures that the end-to-end tests share."""
+
+import os
+from pathlib import Path
+
+import pytest
+from huggingface_hub import snapshot_download
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def build_dir() -> Path:
+    return Path(os.environ.get("PACELINE_BUILD_DIR", REPOSITORY / "build")).resolve()
+
+
+@pytest.fixture(scope="session")
+def paceline(build_dir: Path) -> Path:
+    """The command."""
+    command = build_dir / "paceline"
+    if not command.exists():
+        pytest.fail(f"{command} is not built: run `make`, or set PACELINE_BUILD_DIR")
+    return command
+
+
+@pytest.fixture(scope="session")
+def smollm_135m() -> Path:
+    """The folder of a small published model."""
+    patterns = ["*.json", "merges.txt", "model.safetensors"]
+    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
+
+
+@pytest.fixture(scope="session")
+def shared_data() -> Path:
+    """Third-party test data, which is kept beside the repository and not in it."""
+    folder = REPOSITORY.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip(f"{folder} is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_llama(tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """The folder of a seeded random Llama in f32. Copy it before changing it."""
+    # Importing PyTorch takes seconds, which tests that need no model should not pay.
+    from tiny_models import make_tiny_llama
+
+    return make_tiny_llama(tmp_path_factory.mktemp("tiny_llama"))

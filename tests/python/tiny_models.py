@@ -1,0 +1,84 @@
+"""Tiny random models, saved by transformers, which is also their oracle."""
+
+from pathlib import Path
+
+import torch
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+
+SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+
+CHAT_TEMPLATE = (
+    "{% for message in messages %}"
+    "{{ '<|im_start|>' + message['role'] + '\n' + message['content'] + '<|im_end|>\n' }}"
+    "{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n' }}{% endif %}"
+)
+
+# No size but the head's is a multiple of a kernel's tile, so every tail is exercised.
+TINY_LLAMA = {
+    "vocab_size": 301,
+    "hidden_size": 72,
+    "intermediate_size": 150,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "head_dim": 16,
+    "max_position_embeddings": 512,
+    "rms_norm_eps": 1e-5,
+    "rope_theta": 5000.0,
+    "tie_word_embeddings": False,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+    # Large enough that attention is far from uniform and the logits far from equal.
+    "initializer_range": 0.15,
+}
+
+_TRAINING_TEXT = """
+The quick brown fox jumps over the lazy dog, and then the dog runs after the fox.
+Hello there! The user asks a question, the system listens, and the assistant answers in turn.
+One engine serves many requests at once; each of them gets the tokens that it would get alone.
+"""
+
+
+def make_tokenizer(vocabulary: int = TINY_LLAMA["vocab_size"]) -> PreTrainedTokenizerFast:
+    """A byte-level BPE of at most `vocabulary` tokens, with ChatML's special ones as ids 0 to 2."""
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    trainer = trainers.BpeTrainer(
+        vocab_size=vocabulary,
+        special_tokens=SPECIAL_TOKENS,
+        initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
+        show_progress=False,
+    )
+    tokenizer.train_from_iterator([_TRAINING_TEXT], trainer)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer,
+        bos_token="<|im_start|>",
+        eos_token="<|im_end|>",
+        pad_token="<|endoftext|>",
+        chat_template=CHAT_TEMPLATE,
+    )
+
+
+def make_tiny_llama(
+    folder: Path,
+    *,
+    seed: int = 0,
+    dtype: torch.dtype = torch.float32,
+    max_shard_size: int | str = "1GB",
+    **config_overrides: object,
+) -> Path:
+    """Saves a seeded random Llama with its tokenizer in `folder`, and returns the folder."""
+    config = LlamaConfig(**(TINY_LLAMA | config_overrides))
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(seed)
+        model = LlamaForCausalLM(config)
+        for name, parameter in model.named_parameters():
+            # Norms start as ones, which would hide one that is skipped or swapped.
+            if "norm" in name:
+                parameter.uniform_(0.5, 1.5)
+    model.to(dtype).save_pretrained(folder, max_shard_size=max_shard_size)
+    make_tokenizer(config.vocab_size).save_pretrained(folder)
+    return folder
