@@ -1,0 +1,1 @@
+paceline_test(base paceline_base)

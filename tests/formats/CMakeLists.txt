@@ -1,0 +1,1 @@
+paceline_test(formats paceline_formats nlohmann_json::nlohmann_json)
