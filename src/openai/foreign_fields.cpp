@@ -1,0 +1,102 @@
+#include "openai/foreign_fields.h"
+
+#include <string_view>
+
+#include "base/error.h"
+
+namespace paceline::openai {
+namespace {
+
+/// These never change the tokens of an answer.
+constexpr const char* kHarmlessFields[] = {"id",
+                                           "model",
+                                           "user",
+                                           "stream",
+                                           "stream_options",
+                                           "metadata",
+                                           "prediction",
+                                           "store",
+                                           "service_tier",
+                                           "safety_identifier",
+                                           "prompt_cache_key",
+                                           "prompt_cache_retention",
+                                           "parallel_tool_calls",
+                                           "request_id",
+                                           "priority",
+                                           "cache_prompt"};
+
+struct UnsupportedField {
+  const char* name;
+  std::string_view idle_values = "[]";  ///< The values that ask for nothing, as a JSON array.
+  std::string_view instead = {};
+};
+
+/// These would change the answer, so to ignore one would be to give a wrong answer silently.
+constexpr UnsupportedField kUnsupportedFields[] = {
+    // OpenAI
+    {"tools", "[[]]"},
+    {"tool_choice", R"(["none", "auto"])"},
+    {"functions", "[[]]"},
+    {"function_call", R"(["none", "auto"])"},
+    {"response_format", R"([{"type": "text"}])"},
+    {"modalities", R"([["text"]])"},
+    {"audio"},
+    {"web_search_options"},
+    {"reasoning_effort", "[]", "chat_template_kwargs"},
+    {"verbosity", R"(["medium"])"},
+    {"suffix", R"([""])"},
+    {"best_of", "[1]", "n"},
+    {"max_output_tokens", "[]", "max_tokens"},
+    {"instructions", "[]", "a system message"},
+    // vLLM
+    {"structured_outputs"},
+    {"guided_json"},
+    {"guided_regex"},
+    {"guided_choice"},
+    {"guided_grammar"},
+    {"allowed_token_ids"},
+    {"bad_words", "[[]]"},
+    {"logits_processors", "[[]]"},
+    {"truncate_prompt_tokens"},
+    {"prompt_embeds"},
+    {"documents", "[[]]"},
+    {"skip_special_tokens", "[true]"},
+    {"add_special_tokens", "[]", "a prompt of token ids"},
+    {"chat_template", "[]", "the option --chat-template"},
+    {"prompt_logprobs", "[]", "echo with logprobs"},
+    {"use_beam_search", "[false]", "num_beams"},
+    // llama.cpp
+    {"grammar", R"([""])"},
+    {"json_schema"},
+    {"typical_p", "[1]"},
+    {"mirostat", "[0]"},
+    {"dynatemp_range", "[0]"},
+    {"dry_multiplier", "[0]"},
+    {"xtc_probability", "[0]"},
+    {"lora", "[[]]"},
+    {"n_predict", "[]", "max_tokens"},
+    {"n_probs", "[0]", "logprobs"},
+    {"repeat_penalty", "[1]", "repetition_penalty"},
+    // transformers and Anthropic
+    {"max_new_tokens", "[]", "max_tokens"},
+    {"min_new_tokens", "[0]", "min_tokens"},
+    {"do_sample", "[]", "temperature"},
+    {"num_return_sequences", "[1]", "n"},
+    {"stop_sequences", "[[]]", "stop"},
+    {"system", "[]", "a system message"},
+};
+
+}  // namespace
+
+std::vector<std::string> check_foreign_fields(ObjectReader& body) {
+  for (const char* name : kHarmlessFields) body.take(name);
+  for (const auto& [name, idle_values, instead] : kUnsupportedFields) {
+    const Field field = body.take(name);
+    if (!field || field.is_one_of(idle_values)) continue;
+    if (instead.empty()) fail(ErrorKind::invalid_argument, "{} is not supported yet", field.name());
+    fail(ErrorKind::invalid_argument, "{} is not supported; use {}", field.name(), instead);
+  }
+  return body.untaken_keys();
+}
+
+}  // namespace paceline::openai

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "openai/json.h"
+#include "paceline/request.h"
+
+namespace paceline::openai {
+
+enum class Endpoint { completions, chat };
+
+/// What a body says about its response, as opposed to its tokens.
+struct ResponseShape {
+  Endpoint endpoint = Endpoint::completions;
+  bool logprobs = false;
+  bool token_ids = false;
+  bool echo = false;
+  /// With `echo`, the prompt as it was written, unless that was as token ids.
+  std::optional<std::string> echo_text;
+};
+
+struct ParsedRequest {
+  Request request;
+  ResponseShape shape;
+  std::vector<std::string> unknown_fields;  ///< They were ignored, and may be misspellings.
+};
+
+/// Reads a completions body (`prompt`) or a chat body (`messages`); absent fields take `defaults`.
+/// Throws Error, naming the field, for a wrong type or a feature that Paceline lacks. Ranges are
+/// left to the engine, so that every way into it has the same ones.
+ParsedRequest parse_request(const Json& body, const SamplingParams& defaults = {});
+
+}  // namespace paceline::openai
