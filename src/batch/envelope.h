@@ -1,0 +1,53 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "batch/record_splitter.h"
+#include "openai/request.h"
+#include "openai/response.h"
+
+// What surrounds a request's body in a file, and its response in a result line.
+
+namespace paceline::batch {
+
+/// What a result line must say so that it can be matched with its request.
+struct Envelope {
+  /// As JSON. A request without one gets its number and a hash of itself.
+  std::string id;
+  std::int64_t number = 0;
+  std::int64_t line = 0;
+  bool batch_form = false;  ///< OpenAI's Batch form, with `custom_id` and `body`.
+};
+
+/// Puts the request's line number before a message.
+std::string located(const Envelope& envelope, std::string_view message);
+
+/// A record, read.
+struct Entry {
+  Envelope envelope;
+  std::variant<openai::ParsedRequest, Error> content;
+};
+
+Entry read_entry(const Record& record, const SamplingParams& defaults);
+
+/// A result line, with its newline. It also has an `error` if a choice ended in one.
+std::string result_line(const Envelope& envelope, const openai::Responder& responder,
+                        const openai::ResponseShape& shape, const Result& result);
+std::string error_line(const Envelope& envelope, const Error& error);
+
+/// Every result line starts so.
+inline constexpr std::string_view kResultLineStart = R"({"id":)";
+
+struct WrittenResult {
+  std::string id;  ///< As in Envelope.
+  bool failed = false;
+};
+
+/// Reads back a line that the functions above wrote; none for anything else.
+std::optional<WrittenResult> read_result_line(std::string_view line);
+
+}  // namespace paceline::batch
