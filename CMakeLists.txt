@@ -24,6 +24,7 @@ paceline_room(engine USES scheduler decode draft hub)
 paceline_room(openai USES engine nlohmann_json::nlohmann_json)
 paceline_room(batch USES openai)
 paceline_room(cli USES batch PRIVATE CLI11::CLI11)
+target_compile_definitions(paceline_cli PRIVATE PACELINE_VERSION="${PROJECT_VERSION}")
 
 if(PACELINE_CUDA)
   add_subdirectory(src/backend/cuda)

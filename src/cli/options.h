@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+
+// Every option is declared once, here, as data. Only run.cpp knows the parser.
+
+namespace paceline::cli {
+
+struct Option {
+  std::string name;   ///< "--name", "-n,--name", or "NAME" for a positional argument.
+  std::string value;  ///< What its value is called in the help; empty for a flag.
+  std::string help;
+  /// Called for each time that it is given. Throws Error for a bad value.
+  std::function<void(const std::string&)> set;
+  bool required = false;
+};
+
+using Options = std::vector<Option>;
+
+// Each returns options that write into its argument.
+Options model_options(std::string& model);
+Options engine_options(EngineOptions& engine);
+Options sampling_options(SamplingParams& params);
+Options chat_options(ChatArguments& chat);
+Options generate_options(GenerateArguments& generate);
+Options batch_options(BatchArguments& batch);
+
+}  // namespace paceline::cli

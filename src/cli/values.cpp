@@ -1,0 +1,87 @@
+#include "cli/values.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <optional>
+
+#include "base/error.h"
+#include "openai/json.h"
+
+namespace paceline::cli {
+namespace {
+
+[[noreturn]] void refuse_value(std::string_view expected, std::string_view text) {
+  fail(ErrorKind::invalid_argument, "must be {}, not {}", expected, openai::quote(text));
+}
+
+template <class T>
+std::optional<T> read_whole(std::string_view text) {
+  T value{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc{} || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
+std::optional<double> bytes_in_unit(std::string_view text) {
+  std::string unit;
+  for (const unsigned char c : text) {
+    if (c != ' ') unit += static_cast<char>(std::tolower(c));
+  }
+  if (unit.empty() || unit == "b") return 1;
+  const std::size_t power = std::string_view("kmgt").find(unit.front());
+  const std::string rest = unit.substr(1);
+  if (power == std::string_view::npos || !(rest.empty() || rest == "ib" || rest == "b")) return {};
+  return std::pow(rest == "b" ? 1000 : 1024, power + 1);
+}
+
+}  // namespace
+
+std::int64_t parse_integer(std::string_view text, std::int64_t least, std::int64_t most) {
+  const auto value = read_whole<std::int64_t>(text);
+  if (value && *value >= least && *value <= most) return *value;
+  refuse_value(fmt::format("an integer from {} to {}", least, most), text);
+}
+
+float parse_number(std::string_view text, float least, float most) {
+  const auto value = read_whole<double>(text);
+  // Through a double, as a number in JSON goes, so that both give the same bits.
+  if (value && *value >= least && *value <= most) return static_cast<float>(*value);
+  refuse_value(fmt::format("a number from {} to {}", least, most), text);
+}
+
+std::uint64_t parse_seed(std::string_view text) {
+  if (const auto value = read_whole<std::uint64_t>(text)) return *value;
+  if (const auto value = read_whole<std::int64_t>(text)) return static_cast<std::uint64_t>(*value);
+  refuse_value("a 64-bit integer", text);
+}
+
+std::uint64_t parse_size(std::string_view text) {
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  const double bytes = read_whole<double>(text.substr(0, digits)).value_or(0) *
+                       bytes_in_unit(text.substr(digits)).value_or(0);
+  if (bytes < 1 || bytes >= 0x1p63) refuse_value("a size such as 2GiB or 500MB", text);
+  return static_cast<std::uint64_t>(bytes);
+}
+
+std::size_t parse_choice(std::string_view text, const std::vector<std::string_view>& names) {
+  const auto found = std::find(names.begin(), names.end(), text);
+  if (found == names.end()) refuse_value(fmt::format("one of {}", fmt::join(names, ", ")), text);
+  return static_cast<std::size_t>(found - names.begin());
+}
+
+std::vector<std::string> parse_list(std::string_view text) {
+  std::vector<std::string> items;
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(',', start), text.size());
+    if (end == start) refuse_value("names with a comma between each two", text);
+    items.emplace_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return items;
+}
+
+}  // namespace paceline::cli
