@@ -1,0 +1,116 @@
+#!/usr/bin/env python3
+"""Times Paceline beside llama.cpp and OpenVINO GenAI, with 8-bit weights.
+
+Run bench/setup_peers.sh first. For each row every engine is started and warmed, and then they take
+turns on the same random token ids: greedy, EOS ignored, no prefix cache, no speculation. All are
+timed from outside their process, and loading is not counted. Streams have a 16-token prompt, and
+their speed is new tokens over the whole time. A prompt's speed is its own tokens a second.
+"""
+
+import argparse
+import os
+import shlex
+import sys
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from engines import BENCH, ENGINES, Engine, EngineError, Settings
+from report import OURS, Row, markdown_table, ratio_text, svg_chart
+from work import Work
+
+# Long enough for the last engine's threads to stop spinning.
+SETTLE_SECONDS = 0.3
+
+
+def without_distant_peers(engines: list[Engine], speeds: dict[str, float]) -> list[Engine]:
+    """A peer under half the other's speed cannot set the ratio, and takes most of the time."""
+    best = max((speed for name, speed in speeds.items() if name != OURS), default=0.0)
+    return [e for e in engines if e.name == OURS or speeds[e.name] >= best / 2]
+
+
+def measure(work: Work, settings: Settings, options: argparse.Namespace) -> Row:
+    row = Row(work.name)
+    with ExitStack() as stack:
+        engines = []
+        for key in options.engines:
+            engines.append(stack.enter_context(closing(ENGINES[key](settings, work))))
+            engines[-1].speed(work.warm_up(), seed=0)
+        for turn in range(1, options.turns + 1):
+            speeds = {}
+            for engine in engines:
+                time.sleep(SETTLE_SECONDS)
+                speeds[engine.name] = engine.speed(work, seed=turn)
+            row.turns.append(speeds)
+            figures = ", ".join(f"{name} {speed:.1f}" for name, speed in speeds.items())
+            print(f"{work.name}, turn {turn}: {figures}", file=sys.stderr)
+            if turn == 1 and not options.every_turn:
+                engines = without_distant_peers(engines, speeds)
+            engines = engines[1:] + engines[:1]  # Nobody always goes first.
+    print(f"{work.name}: {ratio_text(row) or 'done'}", file=sys.stderr)
+    return row
+
+
+def physical_cores() -> int:
+    siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    return len({Path(siblings.format(cpu)).read_text() for cpu in os.sched_getaffinity(0)})
+
+
+def processor_name() -> str:
+    for line in Path("/proc/cpuinfo").read_text().splitlines():
+        if line.startswith("model name"):
+            return line.partition(":")[2].strip()
+    return os.uname().machine
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="default: %(default)s")
+    add("--streams", type=int, nargs="+", default=[], metavar="N", help="default: 1 4 8 16")
+    add("--prompts", type=int, nargs="+", default=[], metavar="N", help="default: 512 4096")
+    add("--new-tokens", type=int, metavar="N", help="of each stream; default: 64, or 96 for one")
+    add("--engines", nargs="+", choices=list(ENGINES), default=list(ENGINES))
+    add("--turns", type=int, default=3, metavar="N", help="default: %(default)s")
+    add(
+        "--every-turn", action="store_true", help="keep a peer that is under half the other's speed"
+    )
+    add("--threads", type=int, metavar="N", help="default: the physical cores")
+    add("--paceline", type=Path, default=BENCH.parent / "build" / "paceline", metavar="FILE")
+    add("--paceline-flags", default="", metavar="TEXT", help="as in ='--kv-type f16'")
+    add("--chart", type=Path, metavar="FILE.svg", help="also draw the table")
+    options = parser.parse_args()
+    if min(options.turns, *options.streams, *options.prompts, 1) < 1:
+        parser.error("--turns, --streams and --prompts must be at least 1")
+    if options.new_tokens is not None and options.new_tokens < 2:
+        parser.error("--new-tokens must be at least 2")
+    if not options.streams and not options.prompts:
+        options.streams, options.prompts = [1, 4, 8, 16], [512, 4096]
+    return options
+
+
+def main() -> None:
+    options = parse_options()
+    threads = options.threads or physical_cores()
+    settings = Settings(
+        options.model, threads, options.paceline, shlex.split(options.paceline_flags)
+    )
+    works = [Work.streams(count, options.new_tokens) for count in options.streams]
+    works += [Work.prompt(tokens) for tokens in options.prompts]
+    try:
+        rows = [measure(work, settings, options) for work in works]
+    except (EngineError, OSError) as error:
+        sys.exit(f"compare.py: {error}")
+
+    names = [ENGINES[key].name for key in options.engines]
+    title = f"{Path(options.model).name}, 8 bits, {threads} threads: tokens a second"
+    print(f"{title}. Medians of {options.turns} turns on {processor_name()}.\n")
+    print(markdown_table(rows, names))
+    if options.chart:
+        options.chart.write_text(svg_chart(rows, names, title))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,179 @@
+"""Each engine as a process that has loaded a model, and waits for work."""
+
+import http.client
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from work import Work
+
+BENCH = Path(__file__).resolve().parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+PEERS = Path(os.environ.get("PACELINE_PEERS") or CACHE / "paceline" / "peers")
+
+
+class EngineError(Exception):
+    """An engine did not do the work that it was given."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: str
+    threads: int
+    paceline: Path
+    paceline_flags: Sequence[str]
+
+    def converted_model(self, suffix: str) -> Path:
+        path = PEERS / "models" / f"{Path(self.model).name}-{suffix}"
+        if not path.exists():
+            raise EngineError(f"{path} is missing: run bench/setup_peers.sh {self.model}")
+        return path
+
+
+class Engine(ABC):
+    name: str
+
+    def __init__(self, settings: Settings, work: Work) -> None:
+        command = [str(word) for word in self.command(settings, work)]
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log
+        )
+
+    @abstractmethod
+    def command(self, settings: Settings, work: Work) -> list[object]:
+        """Starts the engine with no prefix cache and no speculation."""
+
+    @abstractmethod
+    def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
+        """Runs the prompts together. Returns how many tokens each of them got."""
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
+
+    def speed(self, work: Work, seed: int) -> float:
+        """Tokens a second, from sending the requests until the last answer is back."""
+        prompts = work.prompts(seed)
+        start = time.perf_counter()
+        counts = self.generate(prompts, work.new_tokens)
+        seconds = time.perf_counter() - start
+        if counts != [work.new_tokens] * work.requests:
+            raise self.failure(f"made {counts} tokens, not {work.new_tokens} for each request")
+        return work.counted_tokens / seconds
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+        self._log.close()
+
+    def failure(self, what: str) -> EngineError:
+        self._log.seek(0)
+        log = self._log.read().decode(errors="replace")
+        return EngineError(f"{self.name} {what}\n{log[-2000:]}")
+
+    def exchange(self, requests: list[dict[str, Any]]) -> list[Any]:
+        """Writes a JSON line for each request, then reads as many."""
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        try:
+            self._process.stdin.write("".join(json.dumps(r) + "\n" for r in requests).encode())
+            self._process.stdin.flush()
+            return [json.loads(self._process.stdout.readline()) for _ in requests]
+        except (BrokenPipeError, json.JSONDecodeError):
+            raise self.failure("stopped answering") from None
+
+
+class Paceline(Engine):
+    name = "Paceline"
+
+    def command(self, settings: Settings, work: Work) -> list[object]:
+        return [
+            *(settings.paceline, "batch", settings.model, "-i", "-", "-o", "-"),
+            *("--draft", "none", "--no-prefix-cache", "--threads", settings.threads),
+            *settings.paceline_flags,
+        ]
+
+    def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
+        greedy = {"max_tokens": new_tokens, "temperature": 0, "ignore_eos": True}
+        answers = self.exchange([{"prompt": prompt, **greedy} for prompt in prompts])
+        for answer in answers:
+            if "error" in answer:
+                raise self.failure(f"refused a request: {answer['error']}")
+        return [answer["usage"]["completion_tokens"] for answer in answers]
+
+
+class LlamaCpp(Engine):
+    name = "llama.cpp"
+
+    def __init__(self, settings: Settings, work: Work) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            self._port = unused.getsockname()[1]
+        self._loaded = False
+        super().__init__(settings, work)
+
+    def command(self, settings: Settings, work: Work) -> list[object]:
+        # A slot for each request, no larger than it needs to be.
+        slot = (work.prompt_tokens + work.new_tokens) // 256 * 256 + 256
+        return [
+            PEERS / "llama.cpp" / "build" / "bin" / "llama-server",
+            *("--model", settings.converted_model("Q8_0.gguf"), "--threads", settings.threads),
+            *("--parallel", work.requests, "--ctx-size", work.requests * slot, "--cache-ram", 0),
+            *("--host", "127.0.0.1", "--port", self._port),
+        ]
+
+    def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
+        self._wait_until_loaded()
+        greedy = {"n_predict": new_tokens, "temperature": 0, "ignore_eos": True}
+        body = json.dumps({"prompt": prompts, "cache_prompt": False, **greedy})
+        status, answers = self._request("POST", "/completion", body)
+        if status != 200:
+            raise self.failure(f"refused a request: {answers}")
+        answers = answers if isinstance(answers, list) else [answers]
+        return [answer["tokens_predicted"] for answer in answers]
+
+    def _wait_until_loaded(self) -> None:
+        while not self._loaded:
+            if self._process.poll() is not None:
+                raise self.failure("did not start")
+            with suppress(ConnectionError):
+                self._loaded = self._request("GET", "/health")[0] == 200
+            time.sleep(0.1)
+
+    def _request(self, method: str, path: str, body: str | None = None) -> tuple[int, Any]:
+        connection = http.client.HTTPConnection("127.0.0.1", self._port)
+        try:
+            connection.request(method, path, body, {"Content-Type": "application/json"})
+            response = connection.getresponse()
+            return response.status, json.load(response)
+        finally:
+            connection.close()
+
+
+class OpenVino(Engine):
+    name = "OpenVINO GenAI"
+
+    def command(self, settings: Settings, work: Work) -> list[object]:
+        model = settings.converted_model("openvino-int8")
+        python = PEERS / "venv" / "bin" / "python"
+        return [python, BENCH / "openvino_worker.py", model, settings.threads]
+
+    def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
+        (counts,) = self.exchange([{"prompts": prompts, "new_tokens": new_tokens}])
+        return list(counts)
+
+
+ENGINES: dict[str, type[Engine]] = {
+    "paceline": Paceline,
+    "llama.cpp": LlamaCpp,
+    "openvino": OpenVino,
+}

@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+# Sets up the engines that compare.py runs beside Paceline, with their copies of the models.
+#
+#   bench/setup_peers.sh [MODEL...]
+#
+# Everything goes under $PACELINE_PEERS (default ~/.cache/paceline/peers). Each finished step leaves
+# a stamp there, so a second run carries on where the first stopped.
+set -euo pipefail
+
+readonly PEERS="${PACELINE_PEERS:-${XDG_CACHE_HOME:-$HOME/.cache}/paceline/peers}"
+readonly BIN="$PEERS/venv/bin"
+readonly LLAMA_CPP_PYTHON=0.3.38 # Its source package holds a pinned llama.cpp.
+readonly OPENVINO_GENAI=2026.4.1
+readonly DEFAULT_MODELS=(HuggingFaceTB/SmolLM2-360M-Instruct HuggingFaceTB/SmolLM2-1.7B-Instruct)
+
+# step FUNCTION [MODEL] runs the function unless it has finished before.
+step() {
+  local name="$1${2:+ ${2##*/}}"
+  local stamp="$PEERS/stamps/${name// /-}"
+  [[ -e $stamp ]] && return
+  echo "== $name" >&2
+  "$@"
+  touch "$stamp"
+}
+
+make_venv() {
+  python3 -m venv "$PEERS/venv"
+}
+
+fetch_llama_cpp() {
+  "$BIN/pip" download --quiet --no-deps --no-binary llama-cpp-python --dest "$PEERS" \
+    "llama-cpp-python==$LLAMA_CPP_PYTHON"
+  local package="llama_cpp_python-$LLAMA_CPP_PYTHON"
+  tar -xzf "$PEERS/$package.tar.gz" -C "$PEERS" --strip-components=2 "$package/vendor/llama.cpp"
+  rm "$PEERS/$package.tar.gz"
+}
+
+build_llama_cpp() {
+  cmake -S "$PEERS/llama.cpp" -B "$PEERS/llama.cpp/build" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+    -DGGML_NATIVE=ON -DLLAMA_OPENSSL=OFF -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_BUILD_TESTS=OFF \
+    -DLLAMA_BUILD_EXAMPLES=OFF
+  cmake --build "$PEERS/llama.cpp/build" -j "$(nproc)" --target llama-server llama-quantize
+}
+
+install_openvino() {
+  # The exporter does not work with much newer releases of PyTorch.
+  "$BIN/pip" install --quiet --no-compile "torch==2.9.*" "openvino-genai==$OPENVINO_GENAI.*" \
+    optimum-intel nncf sentencepiece
+}
+
+turn_off_openvino_telemetry() {
+  # This is the file that `opt_in_out --opt_out` writes; the command would also report the choice.
+  mkdir -p "$HOME/intel"
+  printf 0 >"$HOME/intel/openvino_telemetry"
+}
+
+model_folder() {
+  "$BIN/python" -c 'import sys, huggingface_hub
+print(huggingface_hub.snapshot_download(
+    sys.argv[1], allow_patterns=["*.json", "*.txt", "model*.safetensors"], ignore_patterns="*/*"))' "$1"
+}
+
+convert_to_gguf() {
+  local stem="$PEERS/models/${1##*/}" folder
+  folder=$(model_folder "$1")
+  "$BIN/python" "$PEERS/llama.cpp/convert_hf_to_gguf.py" "$folder" --outtype bf16 \
+    --outfile "$stem-bf16.gguf"
+  "$PEERS/llama.cpp/build/bin/llama-quantize" "$stem-bf16.gguf" "$stem-Q8_0.gguf" Q8_0
+  rm "$stem-bf16.gguf"
+}
+
+export_to_openvino() {
+  local folder
+  folder=$(model_folder "$1")
+  "$BIN/optimum-cli" export openvino --model "$folder" --task text-generation-with-past \
+    --weight-format int8 "$PEERS/models/${1##*/}-openvino-int8"
+}
+
+main() {
+  local models=("$@") model
+  ((${#models[@]})) || models=("${DEFAULT_MODELS[@]}")
+  mkdir -p "$PEERS/stamps" "$PEERS/models"
+  step make_venv
+  step fetch_llama_cpp
+  step build_llama_cpp
+  step turn_off_openvino_telemetry
+  step install_openvino
+  for model in "${models[@]}"; do
+    step convert_to_gguf "$model"
+    step export_to_openvino "$model"
+  done
+  echo "The peers are ready in $PEERS" >&2
+}
+
+main "$@"

@@ -1,0 +1,45 @@
+"""The comparison's arithmetic, and that its scripts can still drive the command."""
+
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+from compare import without_distant_peers
+from report import Row, markdown_table, svg_chart
+from work import Work
+
+NAMES = ["Paceline", "slow", "fast"]
+ROW = Row(
+    "8 streams",
+    [
+        {"Paceline": 30.0, "slow": 4.0, "fast": 10.0},
+        {"Paceline": 20.0, "fast": 20.0},
+        {"Paceline": 60.0, "fast": 30.0},
+    ],
+)
+
+
+def test_the_ratio_is_the_median_of_each_turns_own():
+    table = markdown_table([ROW], NAMES)
+    assert "| 8 streams | 30.0 | 4.0† | 20.0 | 2.00x (1.00-3.00) |" in table
+    assert "† One turn only" in table
+
+
+def test_the_chart_shows_the_tables_figures():
+    chart = ElementTree.fromstring(svg_chart([ROW], NAMES, "a & b"))
+    assert {"a & b", "30.0 (2.00x)", "4.0", "20.0"} <= set(chart.itertext())
+
+
+def test_only_a_peer_far_behind_the_other_peer_sits_out():
+    def kept(*speeds):
+        engines = [SimpleNamespace(name=name) for name in NAMES]
+        still_in = without_distant_peers(engines, dict(zip(NAMES, speeds, strict=True)))
+        return [engine.name for engine in still_in]
+
+    assert kept(100, 6, 10) == NAMES
+    assert kept(1, 4, 10) == ["Paceline", "fast"]
+
+
+def test_streams_count_new_tokens_and_prompts_their_own():
+    assert Work.streams(1).counted_tokens == 96
+    assert Work.streams(8).counted_tokens == 512
+    assert Work.prompt(4096).counted_tokens == 4096
