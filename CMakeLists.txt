@@ -30,11 +30,11 @@ if(PACELINE_CUDA)
   add_subdirectory(src/backend/cuda)
 endif()
 
-if(EXISTS "${PROJECT_SOURCE_DIR}/src/cli/main.cpp")
-  add_executable(paceline_command src/cli/main.cpp)
-  set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)
-  target_link_libraries(paceline_command PRIVATE paceline_cli)
-endif()
+add_executable(paceline_command src/cli/main.cpp)
+set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)
+target_link_libraries(paceline_command PRIVATE paceline_cli)
+
+include(cmake/Install.cmake)
 
 if(PACELINE_TESTS)
   enable_testing()

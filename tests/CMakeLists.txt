@@ -28,3 +28,7 @@ foreach(suite IN LISTS suites)
   get_filename_component(folder "${suite}" DIRECTORY)
   add_subdirectory("${folder}")
 endforeach()
+
+# Known to this build so that it is linted. The Python tests build it against an installation.
+add_executable(example_ask EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/examples/library/ask.cpp")
+target_link_libraries(example_ask PRIVATE paceline::paceline)

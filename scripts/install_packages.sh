@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Installs whichever of a group's Debian or Ubuntu packages are missing, saying so first.
+#
+#   scripts/install_packages.sh build|test|lint...
+set -euo pipefail
+
+declare -rA PACKAGES=(
+  [build]="g++ cmake ninja-build pkgconf ca-certificates libfmt-dev nlohmann-json3-dev libcli11-dev
+           libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-venv"
+  [lint]="clang-format-14 clang-tidy-14"
+)
+
+wanted=()
+for group in "$@"; do
+  for package in ${PACKAGES[$group]}; do wanted+=("$package"); done
+done
+
+if ! command -v apt-get >/dev/null; then
+  echo "This system has no apt. Paceline needs its equivalents of: ${wanted[*]}" >&2
+  exit 0
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+  status=$(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null || true)
+  [[ $status == installed* ]] || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+as_root=(env DEBIAN_FRONTEND=noninteractive)
+((EUID == 0)) || as_root=(sudo "${as_root[@]}")
+echo "Installing with apt-get: ${missing[*]}" >&2
+# One unreachable source fails the update, and may not be a source of these packages.
+"${as_root[@]}" apt-get update -qq || true
+"${as_root[@]}" apt-get install -qq --yes --no-install-recommends "${missing[@]}" >/dev/null
