@@ -38,8 +38,8 @@ Snapshot::Snapshot(HubSettings settings, ModelName model, Reporter reporter)
       model_(std::move(model)),
       reporter_(std::move(reporter)),
       http_(settings_),
-      root_(settings_.cache / fmt::format("models--{}--{}", model_.owner, model_.name)),
-      why_no_hub_(settings_.offline ? "HF_HUB_OFFLINE is set" : "") {
+      root_(settings_.cache / fmt::format("models--{}--{}", model_.owner, model_.name)) {
+  if (settings_.offline) why_no_hub_.emplace(ErrorKind::io, "HF_HUB_OFFLINE is set");
   std::string commit;
   std::ifstream(root_ / "refs" / model_.revision) >> commit;
   if (is_hash(commit, kSha1Digits)) model_.revision = commit;
@@ -49,18 +49,18 @@ std::filesystem::path Snapshot::folder() const { return root_ / "snapshots" / mo
 
 void Snapshot::require(const std::string& file) {
   if (fetch_if_present(file)) return;
-  if (!why_no_hub_.empty()) {
-    fail(ErrorKind::io,
-         "{} is not a folder, the cache lacks its {}, and the hub is out of reach: {}", model_.id(),
-         file, why_no_hub_);
+  if (!why_no_hub_) {
+    fail(ErrorKind::bad_model, "{} is not a folder, and {} has no {} for a model of that name",
+         model_.id(), settings_.endpoint, file);
   }
-  fail(ErrorKind::bad_model, "{} is not a folder, and {} has no {} for a model of that name",
-       model_.id(), settings_.endpoint, file);
+  if (why_no_hub_->kind() == ErrorKind::bad_model) throw Error(*why_no_hub_);
+  fail(ErrorKind::io, "{} is not a folder, and its {} is not in the cache: {}", model_.id(), file,
+       why_no_hub_->what());
 }
 
 bool Snapshot::fetch_if_present(const std::string& file) {
   if (is_cached(file)) return true;
-  if (!why_no_hub_.empty() || path_exists(root_ / ".no_exist" / model_.revision / file)) {
+  if (why_no_hub_ || path_exists(root_ / ".no_exist" / model_.revision / file)) {
     return false;
   }
   try {
@@ -78,14 +78,12 @@ bool Snapshot::fetch(const std::string& file) {
   std::optional<RemoteFile> remote;
   try {
     remote = describe_remote_file(http_, settings_, model_, file);
-  } catch (const NetworkError& error) {
+  } catch (const Error& error) {
     // Only a cache that an earlier run filled may stand in for the hub: in the middle of a first
     // download, carrying on would run the model without one of its files.
-    if (!hub_answered_) {
-      why_no_hub_ = error.what();
-      return false;
-    }
-    throw;
+    if (hub_answered_) throw;
+    why_no_hub_ = error;
+    return false;
   }
   hub_answered_ = true;
   if (!remote) {

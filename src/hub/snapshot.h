@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "hub/http.h"
@@ -41,7 +42,7 @@ class Snapshot {
   Reporter reporter_;
   HttpClient http_;
   std::filesystem::path root_;
-  std::string why_no_hub_;  ///< Empty while the hub may be asked.
+  std::optional<Error> why_no_hub_;  ///< Unset while the hub may be asked.
   bool hub_answered_ = false;
 };
 

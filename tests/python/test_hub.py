@@ -98,6 +98,9 @@ def test_we_use_what_huggingface_hub_fetched_with_or_without_the_hub(user, hub, 
     user.succeeds(HF_HUB_OFFLINE="1")
     assert hub.seen == []
     user.succeeds(HF_ENDPOINT=dead_endpoint)
+    hub.revisions.remove(COMMIT)
+    user.succeeds()
+    hub.revisions.add(COMMIT)
     user.succeeds()
     assert {seen.method for seen in hub.seen} == {"HEAD"}
 
@@ -139,6 +142,13 @@ def test_the_token_goes_to_the_hub_and_not_to_storage(user, hub, source):
         user.succeeds()
     sent = {(seen.server, seen.headers.get("Authorization")) for seen in hub.seen}
     assert sent == {("hub", "Bearer made-up"), ("storage", None)}
+
+
+def test_a_refused_token_is_blamed_and_not_shown(user, hub):
+    hub.answers["config.json"] = (401, {"WWW-Authenticate": 'Bearer realm="hub"'})
+    message = user.fails(HF_TOKEN="made-up")
+    assert "check your HF_TOKEN" in message
+    assert "made-up" not in message
 
 
 def test_a_broken_connection_carries_on_where_it_broke(user, hub):
