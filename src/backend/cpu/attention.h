@@ -1,0 +1,50 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cpu/buffers.h"
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/thread_pool.h"
+
+namespace paceline::cpu {
+
+/// Shares a batch's attention among the threads.
+///
+/// A *query* is one head of one row. A task takes a few tiles of a sequence's queries that read the
+/// same cached head, and runs them through one segment after another. When that leaves threads
+/// idle, each segment becomes a task. Either way segments are merged from left to right.
+class PagedAttention {
+ public:
+  PagedAttention(const Kernels& kernels, ThreadPool& threads);
+
+  void attend(const Batch& batch, const Attention& attention);
+
+ private:
+  static constexpr int kTaskTiles = 4;
+
+  struct Task {
+    int sequence;
+    int head;
+    int first_query;  ///< Counted within the sequence: row by row, and by head within a row.
+    int queries;
+    int segments;
+  };
+  struct Workspace {
+    QueryTile tiles[kTaskTiles];
+    Mixture totals[kTaskTiles];
+    Mixture next;
+  };
+  class Layer;
+
+  void plan(const Batch& batch, int heads, int group);
+  void attend_by_tasks(const Layer& layer);
+  void attend_by_segments(const Layer& layer);
+
+  const Kernels& kernels_;
+  ThreadPool& threads_;
+  std::vector<Task> tasks_;
+  std::vector<Workspace> workspaces_;
+  Scratch mixtures_;
+};
+
+}  // namespace paceline::cpu

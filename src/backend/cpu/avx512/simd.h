@@ -1,0 +1,114 @@
+#pragma once
+
+#include <immintrin.h>
+
+#include "backend/cpu/generic/prelude.h"
+
+// The operations of reference/simd.h, each in one 512-bit register.
+
+namespace paceline::cpu::avx512 {
+
+struct Ints {
+  __m512i lanes;
+
+  static Ints splat(std::int32_t value) { return {_mm512_set1_epi32(value)}; }
+  static Ints load(const void* from) { return {_mm512_loadu_si512(from)}; }
+  static Ints load_halves(const void* from) {
+    return {_mm512_cvtepu16_epi32(_mm256_loadu_epi16(from))};
+  }
+  static Ints load_byte_pairs(const void* from) {
+    return {_mm512_cvtepi8_epi16(_mm256_loadu_epi8(from))};
+  }
+  void store(void* to) const { _mm512_storeu_si512(to, lanes); }
+  void store_low_halves(void* to) const { _mm256_storeu_epi16(to, _mm512_cvtepi32_epi16(lanes)); }
+  void store_low_bytes(void* to) const { _mm_storeu_epi8(to, _mm512_cvtepi32_epi8(lanes)); }
+};
+
+inline Ints operator+(Ints a, Ints b) { return {_mm512_add_epi32(a.lanes, b.lanes)}; }
+inline Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.lanes, b.lanes)}; }
+inline Ints operator<<(Ints a, int count) { return {_mm512_slli_epi32(a.lanes, count)}; }
+inline Ints operator>>(Ints a, int count) { return {_mm512_srli_epi32(a.lanes, count)}; }
+inline Ints max(Ints a, Ints b) { return {_mm512_max_epu32(a.lanes, b.lanes)}; }
+inline std::uint32_t largest(Ints x) { return _mm512_reduce_max_epu32(x.lanes); }
+
+inline std::uint32_t sum(Ints x) {
+  const __m256i eight =
+      _mm256_add_epi32(_mm512_castsi512_si256(x.lanes), _mm512_extracti64x4_epi64(x.lanes, 1));
+  __m128i four = _mm_add_epi32(_mm256_castsi256_si128(eight), _mm256_extracti128_si256(eight, 1));
+  four = _mm_add_epi32(four, _mm_shuffle_epi32(four, 0b01'00'11'10));
+  return _mm_cvtsi128_si32(_mm_add_epi32(four, _mm_shuffle_epi32(four, 1)));
+}
+
+// The dot products are written as assembly because g++ 12 copies every sum to another register and
+// back around their intrinsics.
+
+inline Ints dot_pairs(Ints total, Ints a, Ints b) {
+  __m512i lanes = total.lanes;
+  asm("vpdpwssd %2, %1, %0" : "+v"(lanes) : "v"(a.lanes), "v"(b.lanes));
+  return {lanes};
+}
+
+struct Quads {
+  __m512i bytes;
+
+  static Quads load(const std::uint8_t* from) { return {_mm512_load_si512(from)}; }
+  static Ints start(std::int32_t offset) { return Ints::splat(offset); }
+};
+
+inline Ints dot_quads(Ints total, Quads weights, const std::int8_t* inputs) {
+  __m512i lanes = total.lanes;
+  const __m512i repeated = _mm512_set1_epi32(word_at(inputs));
+  asm("vpdpbusd %2, %1, %0" : "+v"(lanes) : "v"(weights.bytes), "v"(repeated));
+  return {lanes};
+}
+
+struct Floats {
+  using Int = Ints;
+  using Quad = Quads;
+  static constexpr int kRegisterRows = 8;
+  static constexpr int kRegisterVectors = 2;
+
+  __m512 lanes;
+
+  static Floats splat(float value) { return {_mm512_set1_ps(value)}; }
+  static Floats load(const void* from) { return {_mm512_loadu_ps(from)}; }
+  static Floats load_f16(const void* from) { return {_mm512_cvtph_ps(_mm256_loadu_epi16(from))}; }
+  void store(void* to) const { _mm512_storeu_ps(to, lanes); }
+  void store_f16(void* to) const {
+    _mm256_storeu_epi16(to, _mm512_cvtps_ph(lanes, _MM_FROUND_TO_NEAREST_INT));
+  }
+};
+
+inline Ints as_bits(Floats x) { return {_mm512_castps_si512(x.lanes)}; }
+inline Floats as_floats(Ints x) { return {_mm512_castsi512_ps(x.lanes)}; }
+inline Floats to_floats(Ints x) { return {_mm512_cvtepi32_ps(x.lanes)}; }
+
+inline Floats operator+(Floats a, Floats b) { return {_mm512_add_ps(a.lanes, b.lanes)}; }
+inline Floats operator-(Floats a, Floats b) { return {_mm512_sub_ps(a.lanes, b.lanes)}; }
+inline Floats operator*(Floats a, Floats b) { return {_mm512_mul_ps(a.lanes, b.lanes)}; }
+inline Floats operator/(Floats a, Floats b) { return {_mm512_div_ps(a.lanes, b.lanes)}; }
+inline Floats fma(Floats a, Floats b, Floats c) {
+  return {_mm512_fmadd_ps(a.lanes, b.lanes, c.lanes)};
+}
+inline Floats max(Floats a, Floats b) { return {_mm512_max_ps(a.lanes, b.lanes)}; }
+inline Floats min(Floats a, Floats b) { return {_mm512_min_ps(a.lanes, b.lanes)}; }
+inline float largest(Floats x) { return _mm512_reduce_max_ps(x.lanes); }
+
+inline float sum(Floats x) {
+  const __m256 eight =
+      _mm256_add_ps(_mm512_castps512_ps256(x.lanes), _mm512_extractf32x8_ps(x.lanes, 1));
+  const __m128 four = _mm_add_ps(_mm256_castps256_ps128(eight), _mm256_extractf128_ps(eight, 1));
+  const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+  return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+inline Floats keep_first(int count, Floats x, Floats rest) {
+  return {_mm512_mask_mov_ps(rest.lanes, static_cast<__mmask16>((1U << count) - 1), x.lanes)};
+}
+
+inline Floats swap_lanes(Floats x, int distance) {
+  const __m512i own = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+  return {_mm512_permutexvar_ps(_mm512_xor_si512(own, _mm512_set1_epi32(distance)), x.lanes)};
+}
+
+}  // namespace paceline::cpu::avx512

@@ -1,0 +1,160 @@
+#include "backend/cpu/cpu_backend.h"
+
+#include "backend/cpu/attention.h"
+#include "backend/cpu/float_mode.h"
+#include "backend/cpu/isa.h"
+#include "backend/cpu/kv_store.h"
+#include "backend/cpu/matrix.h"
+#include "backend/cpu/picks.h"
+#include "backend/cpu/projection.h"
+#include "backend/cpu/sampler.h"
+#include "backend/portable_math.h"
+#include "base/error.h"
+
+namespace paceline::cpu {
+namespace {
+
+/// Operations run at once, so a pass only has to remember what it is running.
+struct CpuPass : Pass {
+  const Batch* batch = nullptr;
+  const CpuPicks* picks = nullptr;
+};
+
+const Batch& batch_of(Pass& pass) { return *static_cast<CpuPass&>(pass).batch; }
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const BackendOptions& options)
+      : isa_(choose_isa(options.isa)),
+        threads_(options.threads),
+        attention_(isa_.kernels, threads_),
+        samplers_(threads_.size(), Sampler(isa_.kernels)) {}
+
+  std::string description() const override {
+    return fmt::format("{}, {} thread{}", isa_.name, threads_.size(),
+                       threads_.size() > 1 ? "s" : "");
+  }
+  std::size_t available_bytes() const override { return available_memory(); }
+  std::size_t matrix_bytes(int outputs, int inputs, WeightType type) const override {
+    return CpuMatrix::bytes(outputs, inputs, type);
+  }
+  std::size_t kv_bytes(const KvShape& shape) const override { return CpuKvStore::bytes(shape); }
+
+  std::unique_ptr<Matrix> load_matrix(std::span<const TensorView> tensors, Fusion fusion,
+                                      WeightType type) override {
+    const DefaultFloatMode float_mode;
+    return std::make_unique<CpuMatrix>(tensors, fusion, type, isa_.kernels, threads_, arena_);
+  }
+  std::unique_ptr<Vector> load_vector(std::span<const float> values) override {
+    return std::make_unique<CpuVector>(values);
+  }
+  std::unique_ptr<Rows> make_rows(int capacity, int width) override {
+    return std::make_unique<CpuRows>(capacity, width);
+  }
+  std::unique_ptr<KvStore> make_kv_store(const KvShape& shape) override {
+    return std::make_unique<CpuKvStore>(shape);
+  }
+  std::unique_ptr<Picks> make_picks() override { return std::make_unique<CpuPicks>(); }
+  std::unique_ptr<Pass> make_pass(const PassLimits& /*limits*/) override {
+    return std::make_unique<CpuPass>();
+  }
+
+  void write_rows(Rows& rows, std::span<const float> values) override {
+    const CpuRows& target = on_cpu(rows);
+    for (std::size_t row = 0; row * target.width() < values.size(); ++row) {
+      std::fill_n(target.row(row), target.stride(), 0.0F);
+      std::copy_n(&values[row * target.width()], target.width(), target.row(row));
+    }
+  }
+
+  void read_rows(const Rows& rows, std::span<float> values) override {
+    const CpuRows& source = on_cpu(rows);
+    for (std::size_t row = 0; row * source.width() < values.size(); ++row) {
+      std::copy_n(source.row(row), source.width(), &values[row * source.width()]);
+    }
+  }
+
+  void run(Pass& pass, const Batch& batch, const Picks& picks,
+           FunctionRef<void()> operations) override {
+    const DefaultFloatMode float_mode;
+    static_cast<CpuPass&>(pass).batch = &batch;
+    static_cast<CpuPass&>(pass).picks = &static_cast<const CpuPicks&>(picks);
+    operations();
+  }
+
+  void embed(Pass& pass, const Matrix& table, Rows& output) override {
+    const CpuPicks& picks = *static_cast<CpuPass&>(pass).picks;
+    const CpuRows& target = on_cpu(output);
+    threads_.run(batch_of(pass).row_count(), [&](int row, int /*thread*/) {
+      const TokenId token = batch_of(pass).rows()[row].token;
+      on_cpu(table).unpack(token < 0 ? picks[pick_of_token(token)].token : token, target.row(row));
+      // Whoever had this row before may have left NaN in its padding.
+      std::fill(target.row(row) + target.width(), target.row(row + 1), 0.0F);
+    });
+  }
+
+  void rotations(Pass& pass, const Vector& frequencies, Rows& output) override {
+    const int half = on_cpu(frequencies).size();
+    threads_.run(batch_of(pass).row_count(), [&](int row, int /*thread*/) {
+      const auto position = static_cast<float>(batch_of(pass).rows()[row].position);
+      float* const rotation = on_cpu(output).row(row);
+      for (int i = 0; i < half; ++i) {
+        const auto [sine, cosine] = portable_sincos(position * on_cpu(frequencies).data()[i]);
+        rotation[i] = static_cast<float>(cosine);
+        rotation[half + i] = static_cast<float>(sine);
+      }
+    });
+  }
+
+  void project(Pass& /*pass*/, const Projection& projection) override {
+    cpu::project(projection, isa_.kernels, threads_, prepared_rows_);
+  }
+
+  void attend(Pass& pass, const Attention& attention) override {
+    attention_.attend(batch_of(pass), attention);
+  }
+
+  void gather_logit_rows(Pass& pass, const Rows& input, Rows& output) override {
+    threads_.run(batch_of(pass).logit_count(), [&](int row, int /*thread*/) {
+      std::copy_n(on_cpu(input).row(batch_of(pass).logit_rows()[row]), on_cpu(input).stride(),
+                  on_cpu(output).row(row));
+    });
+  }
+
+  void copy_kv(KvStore& kv, std::span<const SlotCopy> copies) override {
+    on_cpu(kv).copy(copies, threads_);
+  }
+
+  void draw(const Rows& logits, std::span<const Draw> draws, Picks& picks) override {
+    const DefaultFloatMode float_mode;
+    auto& answers = static_cast<CpuPicks&>(picks);
+    const int first = answers.append(draws);
+    threads_.run(static_cast<int>(draws.size()), [&](int index, int thread) {
+      const std::span<const float> row(on_cpu(logits).row(draws[index].logit_row),
+                                       on_cpu(logits).width());
+      answers[first + index] =
+          samplers_[thread].answer(row, draws[index], answers.list(first + index));
+    });
+  }
+
+  std::span<const Pick> read(Picks& picks) override { return static_cast<CpuPicks&>(picks).read(); }
+
+ private:
+  Isa isa_;
+  ThreadPool threads_;
+  WeightArena arena_;
+  Scratch prepared_rows_;
+  PagedAttention attention_;
+  std::vector<Sampler> samplers_;
+};
+
+}  // namespace
+}  // namespace paceline::cpu
+
+namespace paceline {
+
+std::unique_ptr<Backend> make_cpu_backend(const BackendOptions& options) {
+  return std::make_unique<cpu::CpuBackend>(options);
+}
+
+}  // namespace paceline

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "backend/cpu/generic/matrix_product.h"
+#include "backend/cpu/generic/panel_product.h"
+
+namespace paceline::cpu {
+
+/// Weights and inputs in f32, or both in bf16.
+template <class Format>
+struct FloatMatrix {
+  using Floats = typename Format::Floats;
+  using Element = typename Format::Element;
+  static constexpr WeightType kType = Format::kPack == 1 ? WeightType::f32 : WeightType::bf16;
+
+  static void pack(const float* weights, int blocks, std::byte* panel, int column) {
+    for (int first = 0; first < blocks * kInputBlock; first += kLanes) {
+      Element narrowed[kLanes];
+      Format::narrow(Floats::load(weights + first), narrowed);
+      for (int i = 0; i < kLanes; i += Format::kPack) {
+        const std::size_t index = panel_index(first + i, column, Format::kPack);
+        std::memcpy(panel + index * sizeof(Element), narrowed + i, sizeof(std::uint32_t));
+      }
+    }
+  }
+
+  static void put_input(const float* values, std::byte* tile, int blocks, int row, int block) {
+    Element* const to = reinterpret_cast<Element*>(tile) + (row * blocks + block) * kInputBlock;
+    Format::narrow(Floats::load(values), to);
+    Format::narrow(Floats::load(values + kLanes), to + kLanes);
+  }
+
+  static void multiply(const TileProduct& job, int rows) {
+    const int steps = job.blocks * kInputBlock / Format::kPack;
+    const PanelPart whole = {job.panel, job.panel + job.first_ahead};
+    multiply_panel<Format>({.words = reinterpret_cast<const std::uint32_t*>(job.tile),
+                            .words_stride = static_cast<std::size_t>(steps),
+                            .parts = &whole,
+                            .part_steps = steps,
+                            .steps = steps,
+                            .ahead_step = kStepBytes<Format> / job.tiles,
+                            .sums = job.sums[0],
+                            .sums_stride = kPanelWidth},
+                           rows);
+  }
+};
+
+}  // namespace paceline::cpu

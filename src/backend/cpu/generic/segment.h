@@ -1,0 +1,230 @@
+#pragma once
+
+#include "backend/cpu/generic/heads.h"
+#include "backend/cpu/generic/panel_product.h"
+
+namespace paceline::cpu {
+
+/// The attention of one tile of queries to one segment: score, softmax, mix.
+///
+/// The positions that every query sees go through the tile together. Each query then adds the rest
+/// of its own, one by one and in order, wherever they are stored. Its sums are the same as if it
+/// had been alone, with all its ancestors cached.
+template <class Format>
+class Segment {
+ public:
+  static void mix(const SegmentJob& job, Mixture& mixture) { Segment(job).run(mixture); }
+
+ private:
+  using F = typename Format::Floats;
+  using I = typename F::Int;
+  using Sum = typename Format::Sum;
+  static constexpr int kPack = Format::kPack;
+  static constexpr int kBlockSteps = kBlockTokens / kPack;
+  static constexpr std::size_t kValuePanelBytes = kBlockSteps * kStepBytes<Format>;
+
+  // NOLINTNEXTLINE(*-member-init): the arrays are large, and are written before they are read.
+  explicit Segment(const SegmentJob& job)
+      : job_(job),
+        queries_(*job.queries),
+        cache_(job.cache),
+        blocks_(job.blocks + std::min(job.start, job.known) / kBlockTokens),
+        known_(within(job.known)) {}
+
+  /// How many of the sequence's first `length` positions lie in this segment.
+  int within(int length) const { return std::clamp(length - job_.start, 0, kSegmentTokens); }
+
+  Slot slot_at(int query, int position) const {
+    if (position >= known_) return queries_.guesses[query][job_.start + position - job_.known];
+    return blocks_[position / kBlockTokens] * kBlockTokens + position % kBlockTokens;
+  }
+
+  void run(Mixture& mixture) {
+    const auto [shortest, longest] =
+        std::minmax_element(queries_.lengths, queries_.lengths + queries_.count);
+    score_known(std::min(known_, within(*longest)));
+    if (within(*longest) > known_) score_guesses();
+
+    F::splat(0).store(mixture.maxima);
+    F::splat(0).store(mixture.sums);
+    for (int query = 0; query < queries_.count; ++query) {
+      if (within(queries_.lengths[query]) > 0) softmax(query, mixture);
+    }
+
+    const int shared = std::min(known_, within(*shortest)) / kPack * kPack;
+    mix_shared(shared, mixture);
+    for (int query = 0; query < queries_.count; ++query) mix_own(query, shared, mixture);
+  }
+
+  void score_block(BlockId block, float* scores, std::size_t stride) const {
+    const PanelPart keys = {cache_.keys(block), cache_.values(block)};
+    multiply_panel<Format>({.words = queries_.words[0],
+                            .words_stride = kMaxHeadSize,
+                            .parts = &keys,
+                            .part_steps = cache_.width / kPack,
+                            .steps = cache_.width / kPack,
+                            .ahead_step = kStepBytes<Format>,
+                            .sums = scores,
+                            .sums_stride = stride},
+                           queries_.count);
+  }
+
+  void score_known(int count) {
+    for (int first = 0; first < count; first += kBlockTokens) {
+      const BlockId block = blocks_[first / kBlockTokens];
+      if constexpr (Format::kQuantised) {
+        std::memcpy(key_scales_ + first, cache_.scales(block).keys, sizeof(KvScales::keys));
+        std::memcpy(value_scales_ + first, cache_.scales(block).values, sizeof(KvScales::values));
+      }
+      score_block(block, scores_[0] + first, kSegmentTokens);
+    }
+  }
+
+  /// Scores the scratch blocks whole, and moves each ancestor's score to its position.
+  void score_guesses() {
+    alignas(64) float scores[kTileRows][kBlockTokens];
+    BlockId scored = -1;
+    for (int query = 0; query < queries_.count; ++query) {
+      for (int position = known_; position < within(queries_.lengths[query]); ++position) {
+        const Slot slot = slot_at(query, position);
+        if (slot / kBlockTokens != scored) {
+          scored = slot / kBlockTokens;
+          score_block(scored, scores[0], kBlockTokens);
+        }
+        std::memcpy(&scores_[query][position], &scores[query][slot % kBlockTokens], sizeof(float));
+      }
+    }
+  }
+
+  /// Turns a query's products into weights, in place.
+  void softmax(int query, Mixture& mixture) {
+    const int count = within(queries_.lengths[query]);
+    float* const scores = scores_[query];
+    if constexpr (Format::kQuantised) {
+      for (int position = known_; position < count; ++position) {
+        const Slot slot = slot_at(query, position);
+        const KvScales& scales = cache_.scales(slot / kBlockTokens);
+        key_scales_[position] = scales.keys[slot % kBlockTokens];
+        value_scales_[position] = scales.values[slot % kBlockTokens];
+      }
+    }
+
+    // Lanes past the end may hold anything, NaN too, so they are replaced and never multiplied.
+    const F scale = F::splat(queries_.scales[query]);
+    F greatest = F::splat(-kInfinity);
+    for (int i = 0; i < count; i += kLanes) {
+      F x = F::load(scores + i);
+      if constexpr (Format::kQuantised) x = to_floats(as_bits(x)) * F::load(key_scales_ + i);
+      x = x * scale;
+      if (count - i < kLanes) x = keep_first(count - i, x, F::splat(-kInfinity));
+      x.store(scores + i);
+      greatest = max(greatest, x);
+    }
+    mixture.maxima[query] = largest(greatest);
+
+    const F shift = F::splat(mixture.maxima[query]);
+    F total = F::splat(0);
+    for (int i = 0; i < count; i += kLanes) {
+      F weights = power_of_two(F::load(scores + i) - shift);
+      total = total + weights;
+      if constexpr (Format::kQuantised) {
+        weights = weights * F::load(value_scales_ + i);
+        if (count - i < kLanes) weights = keep_first(count - i, weights, F::splat(0));
+      }
+      weights.store(scores + i);
+    }
+    mixture.sums[query] = sum(total);
+    if constexpr (Format::kQuantised) quantise_weights(query, round_up(count, kLanes));
+  }
+
+  void quantise_weights(int query, int count) {
+    float* const weights = scores_[query];
+    const float greatest = greatest_magnitude<F>(weights, count);
+    const F factor = quantising_factor<F>(greatest, kWordLimit);
+    for (int i = 0; i < count; i += kLanes) {
+      quantise(F::load(weights + i), factor).store_low_halves(weights + i / 2);
+    }
+    weight_scales_[query] = greatest / kWordLimit;
+  }
+
+  void mix_shared(int count, Mixture& mixture) const {
+    for (int panel = 0; panel < cache_.width / kPanelWidth; ++panel) {
+      const std::size_t offset = panel * kValuePanelBytes;
+      PanelPart parts[kSegmentTokens / kBlockTokens];
+      for (int b = 0; b * kBlockTokens < count; ++b) {
+        parts[b] = {cache_.values(blocks_[b]) + offset, job_.ahead[b] + offset};
+      }
+      multiply_panel<Format>({.words = reinterpret_cast<const std::uint32_t*>(scores_[0]),
+                              .words_stride = kSegmentTokens,
+                              .parts = parts,
+                              .part_steps = kBlockSteps,
+                              .steps = count / kPack,
+                              .ahead_step = kStepBytes<Format>,
+                              .sums = mixture.values[0] + panel * kPanelWidth,
+                              .sums_stride = kMaxHeadSize},
+                             queries_.count);
+    }
+  }
+
+  void mix_own(int query, int first, Mixture& mixture) const {
+    const int count = within(queries_.lengths[query]);
+    float* const values = mixture.values[query];
+    for (int position = first; position < count; ++position) {
+      const Slot slot = slot_at(query, position);
+      const int token = slot % kBlockTokens;
+      auto word = static_cast<std::uint32_t>(word_at(scores_[query] + position / kPack));
+      if constexpr (Format::kQuantised) {
+        // The token that shares this one's step gets a weight of 0.
+        word = (word >> 16 * (position % 2) & 0xffff) << 16 * (token % 2);
+      }
+      const I weight = I::splat(static_cast<std::int32_t>(word));
+      const std::byte* const step =
+          cache_.values(slot / kBlockTokens) + token / kPack * kStepBytes<Format>;
+      for (int v = 0; v < cache_.width / kLanes; ++v) {
+        const auto terms =
+            Format::load(step + v / 2 * kValuePanelBytes + v % 2 * kVectorBytes<Format>);
+        float* const total = values + v * kLanes;
+        Format::multiply_add(Sum::load(total), terms, weight).store(total);
+      }
+    }
+    if constexpr (Format::kQuantised) {
+      for (int i = 0; count > 0 && i < cache_.width; i += kLanes) {
+        (to_floats(I::load(values + i)) * F::splat(weight_scales_[query])).store(values + i);
+      }
+    }
+  }
+
+  alignas(64) float scores_[kTileRows][kSegmentTokens];
+  float key_scales_[kSegmentTokens];
+  float value_scales_[kSegmentTokens];
+  float weight_scales_[kTileRows];
+  const SegmentJob& job_;
+  const QueryTile& queries_;
+  const HeadCache& cache_;
+  const BlockId* blocks_;  ///< From the segment's first.
+  int known_;              ///< Positions of the segment that lie in `blocks_`.
+};
+
+template <class F>
+void merge_mixtures(Mixture& total, const Mixture& next, int count, int width) {
+  const F greatest = max(F::load(total.maxima), F::load(next.maxima));
+  alignas(64) float old_factors[kLanes];
+  alignas(64) float new_factors[kLanes];
+  power_of_two(F::load(total.maxima) - greatest).store(old_factors);
+  power_of_two(F::load(next.maxima) - greatest).store(new_factors);
+
+  for (int query = 0; query < count; ++query) {
+    if (next.sums[query] == 0) continue;
+    total.maxima[query] = std::max(total.maxima[query], next.maxima[query]);
+    total.sums[query] =
+        total.sums[query] * old_factors[query] + next.sums[query] * new_factors[query];
+    for (int i = 0; i < width; i += kLanes) {
+      float* const values = total.values[query] + i;
+      fma(F::load(next.values[query] + i), F::splat(new_factors[query]),
+          F::load(values) * F::splat(old_factors[query]))
+          .store(values);
+    }
+  }
+}
+
+}  // namespace paceline::cpu

@@ -1,0 +1,51 @@
+#include "backend/cpu/isa.h"
+
+#include <fmt/format.h>
+
+#include "base/error.h"
+
+namespace paceline::cpu {
+namespace {
+
+struct IsaEntry {
+  std::string_view name;
+  bool (*present)();
+  Kernels (*kernels)();
+};
+
+constexpr IsaEntry kIsas[] = {
+#ifdef __x86_64__
+    {"avx512",
+     [] {
+       return __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
+              __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+     },
+     avx512_kernels},
+    // Every processor with both of these also has F16C.
+    {"avx2", [] { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); },
+     avx2_kernels},
+#endif
+    {"reference", [] { return true; }, reference_kernels},
+};
+
+}  // namespace
+
+std::vector<std::string_view> present_isas() {
+  std::vector<std::string_view> names;
+  for (const IsaEntry& entry : kIsas) {
+    if (entry.present()) names.push_back(entry.name);
+  }
+  return names;
+}
+
+Isa choose_isa(std::string_view name) {
+  for (const IsaEntry& entry : kIsas) {
+    if ((name.empty() || name == entry.name) && entry.present()) {
+      return {entry.name, entry.kernels()};
+    }
+  }
+  fail(ErrorKind::invalid_argument, "isa must be one of {} on this processor, not '{}'",
+       fmt::join(present_isas(), ", "), name);
+}
+
+}  // namespace paceline::cpu

@@ -1,0 +1,117 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "backend/cpu/layout.h"
+#include "base/tensor_view.h"
+
+// The inner loops, as a table that each instruction set fills. Threads and memory are the callers'.
+
+namespace paceline::cpu {
+
+/// Normalises some blocks of up to kTileRows rows, and rounds them to the weights' precision.
+struct PrepareJob {
+  const float* rows;
+  std::size_t stride;
+  int count;
+  int width;
+  const float* norm;  ///< Or null.
+  float norm_epsilon;
+  int first_block;
+  int end_block;
+  std::byte* tile;
+};
+
+enum class Epilogue {
+  store,
+  add,
+  gate,  ///< A panel's first 16 columns gate its last 16.
+};
+
+/// Multiplies prepared rows by one panel.
+struct ProductJob {
+  const std::byte* tiles;
+  int rows;
+  int blocks;
+  const std::byte* panel;
+  Epilogue epilogue;
+  float* output;
+  std::size_t output_stride;
+};
+
+struct MatrixKernels {
+  /// Writes one column of a panel from a padded row of weights.
+  void (*pack)(const float* weights, int blocks, std::byte* panel, int column);
+  void (*prepare)(const PrepareJob& job);
+  void (*multiply)(const ProductJob& job);
+};
+
+/// Queries of one sequence that read the same head of the cache.
+struct QueryTile {
+  alignas(64) std::uint32_t words[kTileRows][kMaxHeadSize];
+  float scales[kTileRows];  ///< From a raw product to a score in powers of two.
+  int lengths[kTileRows];   ///< How many positions each sees.
+  /// The slots of those positions that lie past the sequence's known tokens.
+  Slot guesses[kTileRows][kMaxDraftDepth];
+  int count;
+};
+
+/// A tile's softmax-weighted values over some positions, not yet divided by `sums`.
+struct Mixture {
+  alignas(64) float maxima[kLanes];
+  float sums[kLanes];  ///< 0 for a query that sees none of them.
+  float values[kTileRows][kMaxHeadSize];
+};
+
+struct SegmentJob {
+  const QueryTile* queries;
+  HeadCache cache;
+  const BlockId* blocks;
+  int known;  ///< How many positions `blocks` holds.
+  int start;  ///< The segment's first position.
+  /// For each of the segment's blocks, keys to fetch from memory meanwhile.
+  const std::byte* const* ahead;
+};
+
+struct AttentionKernels {
+  void (*store)(const float* key, const float* value, const float* rotation, const HeadCache& cache,
+                Slot slot);
+  void (*add_query)(const float* query, const float* rotation, float scale, const HeadCache& cache,
+                    QueryTile& tile);
+  void (*mix_segment)(const SegmentJob& job, Mixture& mixture);
+  /// Adds the next segment to `total`.
+  void (*merge)(Mixture& total, const Mixture& next, int count, int width);
+  void (*finish)(const Mixture& total, int query, const HeadCache& cache, float* output);
+};
+
+/// Logits are scanned in chunks of this many.
+inline constexpr int kLogitChunk = 256;
+
+struct Kernels {
+  MatrixKernels matrix[3];        ///< By WeightType.
+  AttentionKernels attention[4];  ///< By KvType.
+  /// Widens `count` elements, a multiple of kLanes.
+  void (*widen)(ElementType type, const std::byte* elements, int count, float* output);
+
+  // These two may read up to kLanes floats past the end.
+
+  /// Each chunk's greatest logit, or NaN if it holds NaN or +infinity.
+  void (*chunk_maxima)(std::span<const float> logits, float* maxima);
+  /// The sum of exp((logit - greatest) * sharpness).
+  double (*total_mass)(std::span<const float> logits, float greatest, float sharpness);
+
+  // For measuring the machine. Results depend on all the work, so that none is optimised away.
+
+  std::int32_t (*read_through)(std::span<const std::byte> memory);
+  /// Makes kPeakProducts byte products for each round, without touching memory.
+  std::int32_t (*multiply_in_registers)(int rounds);
+
+  const MatrixKernels& of(WeightType type) const { return matrix[static_cast<int>(type)]; }
+  const AttentionKernels& of(KvType type) const { return attention[static_cast<int>(type)]; }
+};
+
+inline constexpr int kPeakProducts = 16 * kLanes * 4;
+
+}  // namespace paceline::cpu

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <thread>
+#include <vector>
+
+#include "base/function_ref.h"
+
+namespace paceline::cpu {
+
+/// Runs numbered tasks on the caller's thread and on workers, which sleep when idle.
+///
+/// Each thread starts on a contiguous share of the tasks, so that it reads weights as one stream,
+/// and then takes from the far end of the others' shares. A job ends when its tasks have, so a
+/// worker that the system has paused holds up nothing but the task in its hands.
+class ThreadPool {
+ public:
+  using Task = FunctionRef<void(int task, int thread)>;
+
+  /// 0 threads is default_thread_count().
+  explicit ThreadPool(int threads);
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+  ~ThreadPool();
+
+  int size() const { return static_cast<int>(shares_.size()); }
+
+  /// Returns once tasks 0 to `count` - 1 have run. A task must not throw.
+  void run(int count, Task task);
+
+ private:
+  static constexpr std::size_t kCacheLine = 64;
+
+  struct alignas(8) Range {
+    int first = 0;
+    int end = 0;
+  };
+  struct alignas(kCacheLine) Share {
+    std::atomic<Range> range;
+  };
+
+  void serve(int thread);
+  void work(int thread);
+  void stop();
+
+  std::vector<Share> shares_;
+  alignas(kCacheLine) std::atomic<std::uint32_t> generation_ = 0;
+  std::atomic<bool> stopping_ = false;
+  const Task* task_ = nullptr;
+  alignas(kCacheLine) std::atomic<int> unfinished_ = 0;
+  std::vector<std::thread> workers_;
+};
+
+}  // namespace paceline::cpu
