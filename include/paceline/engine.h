@@ -81,6 +81,8 @@ struct EngineStats {
   std::int64_t kv_tokens_held = 0;  ///< In blocks that unfinished requests hold.
 };
 
+class Mailbox;
+
 /// A submitted request. Dropping the handle cancels it. It may outlive its engine.
 class RequestHandle {
  public:
@@ -98,10 +100,9 @@ class RequestHandle {
   void cancel();
 
  private:
-  friend class Engine;
-  struct State;
-  explicit RequestHandle(std::shared_ptr<State> state);
-  std::shared_ptr<State> state_;
+  friend class EngineCore;
+  explicit RequestHandle(std::shared_ptr<Mailbox> mailbox);
+  std::shared_ptr<Mailbox> mailbox_;
 };
 
 /// One loaded model, and the continuous batch that runs on it.

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "backend/sampling.h"
+#include "formats/generation_config.h"
+#include "paceline/request.h"
+#include "paceline/result.h"
+
+namespace paceline {
+
+inline constexpr int kMaxChoices = 128;
+inline constexpr int kMaxBeams = 64;
+inline constexpr int kMaxLogprobs = 20;
+inline constexpr int kMaxStops = 64;  ///< For strings, and for tokens.
+inline constexpr int kMaxStopBytes = 1024;
+inline constexpr int kMaxLogitBiases = 4096;
+inline constexpr int kMaxDraftTokens = 128;
+
+/// What a request's parameters are checked against, and completed from.
+struct DecodeSetting {
+  int vocabulary = 0;
+  int context = 0;
+  int pool_tokens = 0;
+  GenerationConfig defaults;  ///< Its token ids are within the vocabulary.
+};
+
+/// How one request is decoded, with nothing left unset or unchecked.
+struct Rules {
+  SamplingParams params;  ///< As given. The fields below replace those of the same name.
+  std::uint64_t seed = 0;
+  Filter filter;
+  float repetition_penalty = 1;
+  std::vector<TokenId> eos_tokens;  ///< Empty under `ignore_eos`.
+  std::optional<TokenId> pad_token;
+  /// The least of the request's own limit, the context's and the pool's; and which it was.
+  int max_tokens = 0;
+  FinishDetail at_limit = FinishDetail::max_tokens;
+
+  bool is_beam_search() const { return params.num_beams > 1; }
+};
+
+/// Throws an Error that names the field and its range, or the two sizes that do not fit.
+Rules make_rules(const SamplingParams& params, std::span<const TokenId> prompt,
+                 const DecodeSetting& setting);
+
+}  // namespace paceline

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "decode/output_text.h"
+#include "decode/penalties.h"
+#include "decode/rules.h"
+
+namespace paceline {
+
+/// A pick's logprobs, as a result shows them.
+PositionLogprobs logprobs_of(const Pick& pick);
+
+/// A prompt and what has been generated after it. It grows one token at a time and never shrinks,
+/// so penalties, stops and limits know nothing of drafts. A copy carries on by itself.
+class Sequence {
+ public:
+  /// The rules and the vocabulary must outlive it and its copies.
+  Sequence(const Rules& rules, const Vocabulary& vocabulary, std::vector<TokenId> prompt);
+
+  /// A copy that draws with the noise of another choice.
+  Sequence as_choice(int choice) const;
+
+  /// The question whose answer is the next token, or the one `ahead` after it. Its edits are
+  /// valid until the sequence is next asked or changed.
+  Draw next_draw(int logit_row, int ahead = 0);
+  /// Whether a draw `ahead` can be asked before the tokens in between are known.
+  bool can_draw_ahead() const { return may_stop() && !penalties_.depend_on_output(); }
+  NoiseKey next_noise() const;
+
+  /// Adds the picked token, which may end the sequence. A failed pick ends it with an error.
+  void append(const Pick& pick);
+  /// Ends it where it is, or changes the reason for which it ended.
+  void end(FinishDetail reason);
+
+  std::span<const TokenId> tokens() const { return tokens_; }
+  std::span<const TokenId> output() const { return tokens().subspan(prompt_length_); }
+  int length() const { return static_cast<int>(tokens_.size()); }
+  int prompt_length() const { return prompt_length_; }
+  int generated() const { return length() - prompt_length_; }
+  int remaining() const { return rules_->max_tokens - generated(); }
+  std::optional<FinishDetail> finish() const { return finish_; }
+  std::string_view settled_text() const { return text_.settled(); }
+  std::span<const PositionLogprobs> logprobs() const { return logprobs_; }
+  double summed_logprob() const { return summed_logprob_; }
+  const Penalties& penalties() const { return penalties_; }
+
+ private:
+  bool may_stop() const { return generated() >= rules_->params.min_tokens; }
+  std::optional<FinishDetail> spell(TokenId token);
+
+  const Rules* rules_;
+  std::vector<TokenId> tokens_;
+  int prompt_length_;
+  int choice_ = 0;
+  Penalties penalties_;
+  OutputText text_;
+  std::vector<PositionLogprobs> logprobs_;
+  double summed_logprob_ = 0;
+  std::optional<FinishDetail> finish_;
+};
+
+}  // namespace paceline

@@ -1,0 +1,74 @@
+#include <algorithm>
+#include <utility>
+
+#include "decode/beam_search.h"
+#include "engine/generation.h"
+
+namespace paceline {
+namespace {
+
+/// A track for each open beam, forked from its parent's. Nothing is posted before the end, because
+/// any beam may still lose.
+class Beams final : public Generation {
+ public:
+  Beams(Order checked, const Vocabulary& vocabulary)
+      : Generation(std::move(checked)),
+        prompt_(rules(), vocabulary, order().prompt),
+        search_(rules(), prompt_) {
+    lockstep = true;
+  }
+
+  Sequence* plain_sequence(int /*track*/) override { return nullptr; }
+
+ private:
+  void ask_next(int track, int logit_row, std::vector<Draw>& draws) override {
+    search_.ask(track, logit_row, draws);
+  }
+
+  void hear_next(int track, std::span<const Pick> picks) override {
+    if (std::ranges::any_of(picks, &Pick::failed)) return note_failed_pick();
+    search_.hear(track, picks);
+    tracks[track].logits_from = tracks[track].known();  // It rests until the others are heard.
+  }
+
+  bool settle_sequences(KvCache& cache) override {
+    if (!search_.all_heard()) return false;
+    search_.select();
+    tracks.swap(parents_);
+    for (const BeamSearch::Beam& beam : search_.beams()) {
+      tracks.push_back({.table = cache.fork(parents_[beam.parent].table)});
+      follow(tracks.back(), beam.sequence);
+    }
+    for (Track& parent : parents_) cache.release(parent.table);
+    parents_.clear();
+
+    if (tracks.empty()) post_all(search_.best());
+    return tracks.empty();
+  }
+
+  // Even a hypothesis that reached EOS takes the reason: it is only the best so far.
+  void end_sequences(FinishDetail reason) override {
+    std::vector<Hypothesis> best = search_.best();
+    while (std::ssize(best) < rules().params.n) best.push_back({prompt_});
+    for (Hypothesis& hypothesis : best) hypothesis.sequence.end(reason);
+    post_all(best);
+  }
+
+  void post_all(const std::vector<Hypothesis>& best) {
+    for (int choice = 0; choice < std::ssize(best); ++choice) {
+      post(choice, best[choice].sequence, best[choice].score);
+    }
+  }
+
+  Sequence prompt_;
+  BeamSearch search_;
+  std::vector<Track> parents_;
+};
+
+}  // namespace
+
+std::unique_ptr<Generation> make_beams(Order order, const Vocabulary& vocabulary) {
+  return std::make_unique<Beams>(std::move(order), vocabulary);
+}
+
+}  // namespace paceline

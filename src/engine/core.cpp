@@ -1,0 +1,170 @@
+#include "engine/core.h"
+
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <utility>
+
+#include "base/error.h"
+#include "engine/stepper.h"
+
+namespace paceline {
+namespace {
+
+constexpr std::size_t kMaxSaltBytes = 1024;
+
+DecodeSetting make_setting(const EngineParts& parts, GenerationConfig defaults) {
+  const int vocabulary = parts.model.vocabulary();
+  std::vector<TokenId>& eos_tokens = defaults.eos_tokens;
+  if (const auto eos = parts.codec.eos(); eos && std::ranges::count(eos_tokens, *eos) == 0) {
+    eos_tokens.push_back(*eos);
+  }
+  std::erase_if(eos_tokens, [&](TokenId token) { return token >= vocabulary; });
+  if (parts.codec.bos()) defaults.bos_token = parts.codec.bos();
+  if (defaults.bos_token >= vocabulary) defaults.bos_token.reset();
+  return {.vocabulary = vocabulary,
+          .context = parts.model.limits().context,
+          .pool_tokens = parts.model.limits().pool_blocks * kBlockTokens,
+          .defaults = std::move(defaults)};
+}
+
+}  // namespace
+
+double steady_seconds() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// All that other threads may touch.
+struct EngineCore::Inbox {
+  std::mutex mutex;
+  std::condition_variable arrived;
+  std::vector<std::unique_ptr<Generation>> arrivals;
+  std::vector<std::uint64_t> cancellations;
+  bool closing = false;
+  EngineStats stats;
+};
+
+EngineCore::EngineCore(EngineParts parts, CoreOptions options)
+    : parts_(std::move(parts)),
+      options_(std::move(options)),
+      setting_(make_setting(parts_, options_.defaults)),
+      inbox_(std::make_shared<Inbox>()),
+      stepper_(std::make_unique<Stepper>(parts_, options_)) {
+  report();
+  if (options_.own_thread) thread_ = std::thread([this] { serve(); });
+}
+
+EngineCore::~EngineCore() {
+  {
+    const std::lock_guard lock(inbox_->mutex);
+    inbox_->closing = true;
+  }
+  inbox_->arrived.notify_one();
+  if (thread_.joinable()) thread_.join();
+  take_mail();
+  stepper_->cancel_all();
+  report();
+}
+
+RequestHandle EngineCore::submit(const Request& request) {
+  if (request.cache_salt.size() > kMaxSaltBytes) {
+    fail(ErrorKind::invalid_argument, "cache_salt may have at most {} bytes, but has {}",
+         kMaxSaltBytes, request.cache_salt.size());
+  }
+  Order order;
+  order.id = next_id_++;
+  order.prompt = tokenize(request.prompt);
+  order.rules = make_rules(request.params, order.prompt, setting_);
+  order.salt = request.cache_salt;
+  order.mailbox = std::make_shared<Mailbox>([weak = std::weak_ptr(inbox_), id = order.id] {
+    if (const auto inbox = weak.lock()) {
+      const std::lock_guard lock(inbox->mutex);
+      inbox->cancellations.push_back(id);
+    }
+  });
+
+  RequestHandle handle(order.mailbox);
+  const auto make = order.rules.is_beam_search() ? make_beams : make_choices;
+  std::unique_ptr<Generation> generation = make(std::move(order), parts_.codec.vocabulary());
+  {
+    const std::lock_guard lock(inbox_->mutex);
+    inbox_->arrivals.push_back(std::move(generation));
+    ++inbox_->stats.waiting_requests;
+  }
+  inbox_->arrived.notify_one();
+  return handle;
+}
+
+bool EngineCore::step() {
+  if (options_.own_thread) {
+    fail(ErrorKind::invalid_argument, "step() is for an engine whose own_thread option is false");
+  }
+  return turn();
+}
+
+EngineStats EngineCore::stats() const {
+  const std::lock_guard lock(inbox_->mutex);
+  return inbox_->stats;
+}
+
+const BlockPool& EngineCore::pool() const { return stepper_->pool(); }
+
+std::vector<TokenId> EngineCore::tokenize(const Prompt& prompt) const {
+  std::vector<TokenId> tokens;
+  if (const auto* text = std::get_if<std::string>(&prompt)) {
+    tokens = parts_.codec.encode_prompt(*text);
+  } else if (const auto* chat = std::get_if<Chat>(&prompt)) {
+    tokens = parts_.codec.encode_chat(*chat);
+  } else {
+    tokens = std::get<std::vector<TokenId>>(prompt);
+  }
+  if (!tokens.empty()) return tokens;
+  const GenerationConfig& defaults = setting_.defaults;
+  if (defaults.bos_token) return {*defaults.bos_token};
+  if (!defaults.eos_tokens.empty()) return {defaults.eos_tokens.front()};
+  fail(ErrorKind::invalid_argument,
+       "prompt is empty, and this model has no BOS or EOS to start on");
+}
+
+void EngineCore::serve() {
+  while (true) {
+    const bool busy = turn();
+    std::unique_lock lock(inbox_->mutex);
+    inbox_->arrived.wait(lock,
+                         [&] { return busy || inbox_->closing || !inbox_->arrivals.empty(); });
+    if (inbox_->closing) return;
+  }
+}
+
+bool EngineCore::turn() {
+  take_mail();
+  if (!stepper_->ended().empty()) report();  // Whoever cancelled need not wait for the step.
+  if (stepper_->has_work()) stepper_->step();
+  return report();
+}
+
+void EngineCore::take_mail() {
+  std::unique_lock lock(inbox_->mutex);
+  auto arrivals = std::exchange(inbox_->arrivals, {});
+  const auto cancellations = std::exchange(inbox_->cancellations, {});
+  lock.unlock();
+  for (auto& generation : arrivals) stepper_->add(std::move(generation));
+  for (const std::uint64_t id : cancellations) stepper_->cancel(id);
+}
+
+// The figures come first, so that they include any request whose handle has seen its end. Returns
+// whether work remains.
+bool EngineCore::report() {
+  EngineStats stats = stepper_->stats();
+  {
+    const std::lock_guard lock(inbox_->mutex);
+    stats.waiting_requests += static_cast<int>(inbox_->arrivals.size());
+    inbox_->stats = stats;
+  }
+  for (const auto& generation : stepper_->ended()) generation->close();
+  stepper_->ended().clear();
+  return stats.running_requests + stats.waiting_requests > 0;
+}
+
+}  // namespace paceline

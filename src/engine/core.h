@@ -1,0 +1,55 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <thread>
+
+#include "decode/rules.h"
+#include "engine/parts.h"
+#include "paceline/engine.h"
+
+namespace paceline {
+
+class BlockPool;
+class Stepper;
+
+/// An engine without its files: the door between the callers' threads and the one that steps. Its
+/// methods are Engine's. Tests and benchmarks build one around any Model:
+///
+///     CostModel costs;
+///     EngineCore engine({.model = *model, .codec = TextCodec::of_bytes(), .costs = costs});
+///     RequestHandle handle = engine.submit(request);
+///     while (engine.step()) {}
+class EngineCore {
+ public:
+  explicit EngineCore(EngineParts parts, CoreOptions options = {});
+  EngineCore(const EngineCore&) = delete;
+  EngineCore& operator=(const EngineCore&) = delete;
+  ~EngineCore();
+
+  RequestHandle submit(const Request& request);
+  bool step();
+  EngineStats stats() const;
+
+  /// Only for the thread that steps.
+  const BlockPool& pool() const;
+
+ private:
+  struct Inbox;
+
+  std::vector<TokenId> tokenize(const Prompt& prompt) const;
+  void serve();
+  bool turn();
+  void take_mail();
+  bool report();
+
+  const EngineParts parts_;
+  const CoreOptions options_;
+  const DecodeSetting setting_;
+  std::atomic<std::uint64_t> next_id_ = 0;
+  std::shared_ptr<Inbox> inbox_;  ///< Handles may outlive the engine, and still cancel.
+  std::unique_ptr<Stepper> stepper_;
+  std::thread thread_;
+};
+
+}  // namespace paceline

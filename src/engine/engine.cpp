@@ -1,0 +1,62 @@
+#include "paceline/engine.h"
+
+#include <utility>
+
+#include "engine/core.h"
+#include "engine/loading.h"
+#include "hub/hub.h"
+
+namespace paceline {
+
+struct Tokenizer::Impl {
+  TextCodec codec;
+};
+
+Tokenizer::Tokenizer(const std::string& model, const Reporter& reporter)
+    : Tokenizer(std::make_shared<const Impl>(
+          Impl{TextCodec::load(resolve_model(model, ModelFiles::text, reporter))})) {}
+
+Tokenizer::Tokenizer(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
+  return impl_->codec.encoder().encode(text);
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> tokens) const {
+  return impl_->codec.vocabulary().decode(tokens);
+}
+
+std::string Tokenizer::token_bytes(TokenId token) const {
+  return std::string(impl_->codec.vocabulary().bytes(token));
+}
+
+struct Engine::Impl {
+  explicit Impl(LoadedModel model)
+      : loaded(std::move(model)),
+        tokenizer(std::make_shared<const Tokenizer::Impl>(Tokenizer::Impl{loaded.codec})),
+        core({.model = *loaded.model,
+              .codec = loaded.codec,
+              .costs = *loaded.costs,
+              .speculator = loaded.speculator.get()},
+             loaded.options) {}
+
+  LoadedModel loaded;
+  Tokenizer tokenizer;
+  EngineCore core;
+};
+
+Engine::Engine(const std::string& model, const EngineOptions& options)
+    : impl_(std::make_unique<Impl>(load_model(model, options))) {}
+
+Engine::Engine(Engine&& other) noexcept = default;
+Engine& Engine::operator=(Engine&& other) noexcept = default;
+Engine::~Engine() = default;
+
+RequestHandle Engine::submit(const Request& request) { return impl_->core.submit(request); }
+bool Engine::step() { return impl_->core.step(); }
+EngineStats Engine::stats() const { return impl_->core.stats(); }
+const Tokenizer& Engine::tokenizer() const { return impl_->tokenizer; }
+int Engine::max_model_len() const { return impl_->loaded.model->limits().context; }
+int Engine::max_seqs() const { return impl_->loaded.options.max_seqs; }
+
+}  // namespace paceline

@@ -1,0 +1,87 @@
+#include "engine/generation.h"
+
+#include <utility>
+
+namespace paceline {
+namespace {
+
+// Any logit row but that of the last known token scores the prompt token after it.
+int scored_rows(const Chunk& chunk) { return chunk.logit_rows - (chunk.completes ? 1 : 0); }
+
+}  // namespace
+
+Generation::Generation(Order order) : order_(std::move(order)) {
+  Track& track = tracks.emplace_back();
+  track.tokens = order_.prompt;
+  track.logits_from = rules().params.prompt_logprobs ? 0 : track.known() - 1;
+}
+
+void Generation::ask(const Chunk& chunk, int first_logit_row, std::vector<Draw>& draws) {
+  const int scored = scored_rows(chunk);
+  for (int row = 0; row < scored; ++row) {
+    draws.push_back({.kind = Draw::Kind::score,
+                     .logit_row = first_logit_row + row,
+                     .token = order_.prompt[prompt_logprobs_.size() + row + 1],
+                     .want_logprobs = true,
+                     .top_count = rules().params.prompt_logprobs.value_or(0)});
+  }
+  if (chunk.completes && plain_sequence(chunk.track) == nullptr) {
+    ask_next(chunk.track, first_logit_row + scored, draws);
+  }
+}
+
+void Generation::hear(const Chunk& chunk, std::span<const Pick> picks) {
+  const int scored = scored_rows(chunk);
+  for (const Pick& pick : picks.first(scored)) {
+    if (pick.failed) return note_failed_pick();
+    prompt_logprobs_.push_back(logprobs_of(pick));
+  }
+  tracks[chunk.track].logits_from += scored;
+  if (chunk.completes && plain_sequence(chunk.track) == nullptr) {
+    hear_next(chunk.track, picks.subspan(scored));
+  }
+}
+
+bool Generation::settle(KvCache& cache) {
+  const bool ended = error_.empty() && settle_sequences(cache);
+  if (error_.empty()) return ended;
+  end_sequences(FinishDetail::error);
+  return true;
+}
+
+void Generation::abort(FinishDetail reason, const std::string& error) {
+  error_ = error;
+  end_sequences(reason);
+}
+
+void Generation::close() {
+  order_.mailbox->close({.prompt_token_ids = std::move(order_.prompt),
+                         .prompt_logprobs = std::move(prompt_logprobs_),
+                         .seed = rules().seed,
+                         .cached_tokens = cached_tokens,
+                         .accepted_draft_tokens = accepted_guesses,
+                         .rejected_draft_tokens = rejected_guesses,
+                         .error = std::move(error_)});
+}
+
+void Generation::count_into(EngineStats& totals) {
+  totals.generated_tokens += std::exchange(new_tokens_, 0);
+  if (!past_prompt || std::exchange(prompt_counted_, true)) return;
+  totals.prompt_tokens += std::ssize(order_.prompt);
+  totals.cached_tokens += cached_tokens;
+}
+
+void Generation::follow(Track& track, const Sequence& sequence) {
+  track.tokens = sequence.tokens();
+  track.logits_from = track.known() - 1;
+}
+
+void Generation::post(int choice, const Sequence& sequence, std::optional<double> score) {
+  new_tokens_ += order_.mailbox->post(choice, sequence, score);
+}
+
+void Generation::note_failed_pick() {
+  error_ = "no token could be drawn: the logits held NaN or infinity, or every token was banned";
+}
+
+}  // namespace paceline

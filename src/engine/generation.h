@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "decode/sequence.h"
+#include "engine/mailbox.h"
+#include "paceline/engine.h"
+#include "scheduler/scheduler.h"
+
+namespace paceline {
+
+/// A request that has passed every check.
+struct Order {
+  std::uint64_t id = 0;
+  std::vector<TokenId> prompt;
+  Rules rules;
+  std::string salt;
+  std::shared_ptr<Mailbox> mailbox;
+};
+
+/// One request inside the engine: its sequences, and their tracks in the scheduler.
+///
+/// A step walks a plain sequence itself. Any other use of logits (scoring the prompt, forking
+/// choices, ranking beams) goes through `ask` and `hear`, so the step knows of none of them.
+class Generation : public Job {
+ public:
+  Generation(const Generation&) = delete;
+  Generation& operator=(const Generation&) = delete;
+  virtual ~Generation() = default;
+
+  /// The track's sequence, if its last row serves only to draw that sequence's next token.
+  virtual Sequence* plain_sequence(int track) = 0;
+  /// Adds the other draws that the chunk's logits are wanted for.
+  void ask(const Chunk& chunk, int first_logit_row, std::vector<Draw>& draws);
+  /// Takes the answers to those draws.
+  void hear(const Chunk& chunk, std::span<const Pick> picks);
+  /// Ends a step: brings the tracks and the mailbox up to date. Returns whether the request ended.
+  bool settle(KvCache& cache);
+
+  /// Ends every sequence with the tokens so far.
+  void abort(FinishDetail reason, const std::string& error = {});
+  /// Hands over the result of a request that has ended.
+  void close();
+
+  const Order& order() const { return order_; }
+  /// Adds the tokens that it has not counted yet. The prompt's count once it is computed.
+  void count_into(EngineStats& totals);
+
+  /// Of its salt. Its tracks' tenant differs if the prefix cache is off.
+  Tenant tenant = 0;
+  int accepted_guesses = 0;
+  int rejected_guesses = 0;
+
+ protected:
+  explicit Generation(Order order);
+
+  const Rules& rules() const { return order_.rules; }
+  /// Points a track at a sequence that wants its next token.
+  static void follow(Track& track, const Sequence& sequence);
+  void post(int choice, const Sequence& sequence, std::optional<double> score);
+  /// Records that a pick failed, which ends the request with this step.
+  void note_failed_pick();
+
+ private:
+  /// `ask` and `hear` for a track's last row, where that is not a plain sequence's.
+  virtual void ask_next(int track, int logit_row, std::vector<Draw>& draws) = 0;
+  virtual void hear_next(int track, std::span<const Pick> picks) = 0;
+  /// Returns whether every sequence has ended.
+  virtual bool settle_sequences(KvCache& cache) = 0;
+  virtual void end_sequences(FinishDetail reason) = 0;
+
+  Order order_;
+  std::vector<PositionLogprobs> prompt_logprobs_;
+  std::string error_;
+  int new_tokens_ = 0;
+  bool prompt_counted_ = false;
+};
+
+/// `n` independent choices, greedy or sampled.
+std::unique_ptr<Generation> make_choices(Order order, const Vocabulary& vocabulary);
+std::unique_ptr<Generation> make_beams(Order order, const Vocabulary& vocabulary);
+
+}  // namespace paceline

@@ -1,0 +1,103 @@
+#include "engine/mailbox.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace paceline {
+namespace {
+
+template <class Container, class Source>
+void catch_up(Container& copy, const Source& source) {
+  copy.insert(copy.end(), source.begin() + copy.size(), source.end());
+}
+
+}  // namespace
+
+int Mailbox::post(int choice, const Sequence& sequence, std::optional<double> score) {
+  std::unique_lock lock(mutex_);
+  if (choice >= std::ssize(progress_)) {
+    progress_.resize(choice + 1);
+    result_.choices.resize(choice + 1);
+  }
+  Choice& posted = result_.choices[choice];
+  Progress& progress = progress_[choice];
+  const int gained = sequence.generated() - static_cast<int>(posted.token_ids.size());
+  if (progress.ended || (gained == 0 && !sequence.finish())) return 0;
+
+  catch_up(posted.text, sequence.settled_text());
+  catch_up(posted.token_ids, sequence.output());
+  catch_up(posted.logprobs, sequence.logprobs());
+  if (const auto finish = sequence.finish()) {
+    posted.finish = *finish;
+    posted.score = score;
+    progress.ended = true;
+  }
+  progress.unread = true;
+  lock.unlock();
+  changed_.notify_all();
+  return gained;
+}
+
+void Mailbox::close(Result summary) {
+  {
+    const std::lock_guard lock(mutex_);
+    summary.choices = std::move(result_.choices);
+    result_ = std::move(summary);
+    on_cancel_ = nullptr;
+    closed_ = true;
+  }
+  changed_.notify_all();
+  closing_.notify_all();
+}
+
+std::optional<Piece> Mailbox::read() {
+  std::unique_lock lock(mutex_);
+  const auto has_news = [&] { return std::ranges::any_of(progress_, &Progress::unread); };
+  changed_.wait(lock, [&] { return closed_ || has_news(); });
+  if (!has_news()) return std::nullopt;
+  while (true) {
+    const int choice = next_choice_ % static_cast<int>(progress_.size());
+    next_choice_ = choice + 1;
+    if (progress_[choice].unread) return take_piece(choice);
+  }
+}
+
+bool Mailbox::wait_for(std::chrono::milliseconds timeout) {
+  // A longer wait, such as milliseconds::max(), would overflow the clock.
+  const std::chrono::milliseconds longest = std::chrono::years(100);
+  std::unique_lock lock(mutex_);
+  if (timeout.count() <= 0) return closed_;
+  return closing_.wait_for(lock, std::min(timeout, longest), [&] { return closed_; });
+}
+
+const Result& Mailbox::result() {
+  std::unique_lock lock(mutex_);
+  closing_.wait(lock, [&] { return closed_; });
+  return result_;
+}
+
+void Mailbox::cancel() {
+  std::unique_lock lock(mutex_);
+  const auto on_cancel = std::exchange(on_cancel_, nullptr);
+  lock.unlock();
+  if (on_cancel) on_cancel();
+}
+
+Piece Mailbox::take_piece(int choice) {
+  const Choice& whole = result_.choices[choice];
+  Progress& progress = progress_[choice];
+  const auto first = static_cast<std::ptrdiff_t>(progress.tokens_read);
+  Piece piece{.choice = choice,
+              .text = whole.text.substr(progress.bytes_read),
+              .token_ids = {whole.token_ids.begin() + first, whole.token_ids.end()}};
+  if (!whole.logprobs.empty()) {
+    piece.logprobs.assign(whole.logprobs.begin() + first, whole.logprobs.end());
+  }
+  if (progress.ended) piece.finish = whole.finish;
+  progress.unread = false;
+  progress.bytes_read = whole.text.size();
+  progress.tokens_read = whole.token_ids.size();
+  return piece;
+}
+
+}  // namespace paceline

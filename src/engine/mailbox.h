@@ -1,0 +1,52 @@
+#pragma once
+
+#include <chrono>
+#include <condition_variable>
+#include <functional>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "decode/sequence.h"
+#include "paceline/result.h"
+
+namespace paceline {
+
+/// Carries one request's output from the engine's thread to its handle. It holds the result so far
+/// and how much of it has been read, so a reader that falls behind holds up nobody.
+class Mailbox {
+ public:
+  /// `on_cancel` is called at most once, from any thread.
+  explicit Mailbox(std::function<void()> on_cancel) : on_cancel_(std::move(on_cancel)) {}
+
+  /// Brings a choice up to date with its sequence. Returns how many tokens that added.
+  int post(int choice, const Sequence& sequence, std::optional<double> score = {});
+  /// Ends the request. `summary` has everything but the choices.
+  void close(Result summary);
+
+  std::optional<Piece> read();
+  bool wait_for(std::chrono::milliseconds timeout);
+  const Result& result();
+  void cancel();
+
+ private:
+  struct Progress {
+    bool ended = false;
+    bool unread = false;
+    std::size_t bytes_read = 0;
+    std::size_t tokens_read = 0;
+  };
+
+  Piece take_piece(int choice);
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::condition_variable closing_;  ///< Apart, so that a token does not wake who awaits the end.
+  std::function<void()> on_cancel_;
+  Result result_;
+  std::vector<Progress> progress_;
+  int next_choice_ = 0;  ///< Choices are read in turn.
+  bool closed_ = false;
+};
+
+}  // namespace paceline

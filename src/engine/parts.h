@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <limits>
+#include <optional>
+#include <string_view>
+
+#include "draft/speculator.h"
+#include "formats/generation_config.h"
+#include "model/model.h"
+#include "text/text_codec.h"
+
+namespace paceline {
+
+/// Seconds on the system's monotonic clock.
+double steady_seconds();
+
+/// What an engine is built from. Whatever is borrowed must outlive it.
+struct EngineParts {
+  Model& model;  ///< Its limits give the pool's size, a step's rows and the context.
+  TextCodec codec;
+  CostModel& costs;                  ///< The engine teaches it; the speculator may read it.
+  Speculator* speculator = nullptr;  ///< With none, nothing is drafted.
+  Clock clock = steady_seconds;
+};
+
+struct CoreOptions {
+  GenerationConfig defaults;  ///< The codec's EOS and BOS are added to its own.
+  int max_seqs = 64;
+  bool prefix_cache = true;
+  int max_cached_blocks = std::numeric_limits<int>::max();  ///< That no request holds.
+  int steps_per_schedule = 1;
+  std::optional<int> draft_tokens;
+  bool own_thread = false;
+  std::function<void(std::string_view line)> log;
+};
+
+}  // namespace paceline
