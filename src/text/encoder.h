@@ -20,7 +20,7 @@ class Encoder {
 
   /// Lives as long as any copy of the encoder.
   const Vocabulary& vocabulary() const;
-  /// The token with exactly these bytes.
+  /// The token with exactly these bytes, added tokens first. Searches the whole vocabulary.
   std::optional<TokenId> find(std::string_view bytes) const;
 
   /// Adds no BOS or EOS. A special token spelled out in the text is that token.

@@ -7,6 +7,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/function_ref.h"
+
 namespace paceline {
 
 /// Text that remembers which of its bytes a user wrote. Those never become special tokens.
@@ -29,9 +31,12 @@ class MarkedText {
   bool touches_user(std::size_t begin, std::size_t end) const;
 
   void append(std::string_view text, bool from_user = false);
+  /// `other` must be another object.
   void append(const MarkedText& other) { append(other, 0, other.size()); }
   void append(const MarkedText& other, std::size_t begin, std::size_t end);
   MarkedText slice(std::size_t begin, std::size_t end) const;
+  /// Puts in each character's place what `rewrite` appends for it, with that character's mark.
+  MarkedText map_characters(FunctionRef<void(char32_t code, std::string& out)> rewrite) const;
 
  private:
   void mark(std::size_t begin, std::size_t end);

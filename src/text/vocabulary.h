@@ -21,6 +21,9 @@ enum class TokenKind : std::uint8_t {
 /// pad their output layer past their tokenizer.
 class Vocabulary {
  public:
+  Vocabulary() = default;
+  explicit Vocabulary(bool pads_with_space) : pads_with_space_(pads_with_space) {}
+
   /// Gives the next id to a token.
   TokenId add(std::string_view bytes, TokenKind kind);
 
@@ -32,6 +35,8 @@ class Vocabulary {
     return contains(token) ? kinds_[token] : TokenKind::normal;
   }
   bool is_special(TokenId token) const { return kind(token) == TokenKind::special; }
+  /// Whether encoding puts a space before a text, as SentencePiece does, for decoding to take off.
+  bool pads_with_space() const { return pads_with_space_; }
 
   /// Valid UTF-8, with special tokens spelled out.
   std::string decode(std::span<const TokenId> tokens) const;
@@ -40,6 +45,7 @@ class Vocabulary {
   std::string bytes_;
   std::vector<std::uint32_t> offsets_{0};
   std::vector<TokenKind> kinds_;
+  bool pads_with_space_ = false;
 };
 
 /// The first id that both vocabularies have and spell differently. With none, one model can draft

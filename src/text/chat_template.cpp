@@ -1,0 +1,156 @@
+#include "text/chat_template.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <utility>
+
+#include "base/error.h"
+#include "formats/json_file.h"
+#include "text/jinja/strings.h"
+#include "text/jinja/template.h"
+#include "text/unicode.h"
+
+namespace paceline {
+namespace {
+
+using jinja::Value;
+
+constexpr std::array<std::string_view, 5> kRoles = {"system", "developer", "user", "assistant",
+                                                    "tool"};
+
+/// Put after a message that is to be continued, to find where the template ends it. The space shows
+/// whether the template trims the message.
+constexpr std::string_view kContinueMark = "PACELINE_CONTINUES_HERE ";
+
+/// Makes a template's values from a request.
+class ChatReader {
+ public:
+  explicit ChatReader(const Chat& chat) : marks_user_(!chat.parse_special_tokens) {}
+
+  Value text(std::string text) const {
+    return Value::string(MarkedText(std::move(text), marks_user_));
+  }
+
+  jinja::Entries members(std::string_view json, std::string_view name) const {
+    if (json.empty()) return {};
+    const Json object = parse_json(json, name, ErrorKind::invalid_argument);
+    if (!object.is_object()) {
+      fail(ErrorKind::invalid_argument, "{} must be a JSON object, not {}", name,
+           object.type_name());
+    }
+    return value(object).as_entries();
+  }
+
+ private:
+  Value value(const Json& json) const {
+    if (json.is_null()) return Value::none();
+    if (json.is_boolean()) return Value::boolean(json.get<bool>());
+    if (json.is_string()) return text(json.get<std::string>());
+    if (json.is_number()) {
+      const bool is_huge = json.is_number_unsigned() &&
+                           json.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max();
+      return json.is_number_float() || is_huge ? Value::real(json.get<double>())
+                                               : Value::integer(json.get<std::int64_t>());
+    }
+    if (json.is_array()) {
+      jinja::Items items;
+      for (const Json& item : json) items.push_back(value(item));
+      return Value::list(std::move(items));
+    }
+    jinja::Entries entries;
+    for (const auto& [key, member] : json.get_ref<const Json::object_t&>()) {
+      entries.emplace_back(text(key), value(member));
+    }
+    return Value::dict(std::move(entries));
+  }
+
+  bool marks_user_;
+};
+
+Value read_message(const Chat& chat, std::size_t index, bool knows_developer_role) {
+  const ChatReader reader(chat);
+  const Message& message = chat.messages[index];
+  const std::string name = fmt::format("messages[{}]", index);
+  if (std::find(kRoles.begin(), kRoles.end(), message.role) == kRoles.end()) {
+    fail(ErrorKind::invalid_argument,
+         "{}.role must be system, developer, user, assistant or tool, not {}", name,
+         quote_for_error(message.role));
+  }
+  require_utf8(message.content, name + ".content");
+  const bool is_system = message.role == "developer" && !knows_developer_role;
+  std::string content = message.content;
+  if (chat.continue_final_message && index + 1 == chat.messages.size()) content += kContinueMark;
+
+  jinja::Entries entries = {
+      {Value::string("role"), Value::string(is_system ? "system" : message.role)},
+      {Value::string("content"), reader.text(std::move(content))}};
+  for (auto& entry : reader.members(message.extra_json, name + ".extra_json")) {
+    const std::string& key = entry.first.as_string();
+    if (key == "role" || key == "content") {
+      fail(ErrorKind::invalid_argument, "{}.extra_json must not set `{}`", name, key);
+    }
+    entries.push_back(std::move(entry));
+  }
+  return Value::dict(std::move(entries));
+}
+
+MarkedText cut_at_continue_mark(const MarkedText& prompt) {
+  const std::string_view text = prompt.str();
+  std::size_t end = text.rfind(kContinueMark.substr(0, kContinueMark.size() - 1));
+  if (end == text.npos) {
+    fail(ErrorKind::invalid_argument,
+         "continue_final_message is set, but the chat template leaves the final message out");
+  }
+  if (!text.substr(end).starts_with(kContinueMark)) {
+    // Trim the message as the template would have, but not the template's own text before it.
+    const std::size_t trimmed = skip_backward(text, end, jinja::is_python_space);
+    const bool has_marks = !prompt.user_ranges().empty();
+    while (end > trimmed && (!has_marks || prompt.touches_user(end - 1, end))) --end;
+  }
+  return prompt.slice(0, end);
+}
+
+}  // namespace
+
+ChatTemplate::ChatTemplate(std::string_view source,
+                           std::map<std::string, std::string> special_tokens)
+    : special_tokens_(std::move(special_tokens)),
+      knows_developer_role_(source.find("'developer'") != source.npos ||
+                            source.find("\"developer\"") != source.npos) {
+  try {
+    template_ = std::make_shared<const jinja::Template>(source);
+  } catch (const Error& error) {
+    fail(ErrorKind::invalid_argument, "the chat template does not parse: {}", error.what());
+  }
+}
+
+MarkedText ChatTemplate::render(const Chat& chat) const {
+  if (chat.messages.empty()) fail(ErrorKind::invalid_argument, "messages must not be empty");
+  jinja::Variables variables = {
+      {"tools", Value::none()},
+      {"documents", Value::none()},
+      {"add_generation_prompt", Value::boolean(!chat.continue_final_message)}};
+  for (const auto& [name, text] : special_tokens_) variables[name] = Value::string(text);
+  for (auto& [name, value] :
+       ChatReader(chat).members(chat.template_kwargs_json, "chat_template_kwargs")) {
+    variables[name.as_string()] = std::move(value);
+  }
+  jinja::Items messages;
+  for (std::size_t i = 0; i < chat.messages.size(); ++i) {
+    messages.push_back(read_message(chat, i, knows_developer_role_));
+  }
+  if (!variables.emplace("messages", Value::list(std::move(messages))).second) {
+    fail(ErrorKind::invalid_argument, "chat_template_kwargs must not set `messages`");
+  }
+  MarkedText prompt;
+  try {
+    prompt = template_->render(variables);
+  } catch (const Error& error) {
+    fail(ErrorKind::invalid_argument, "the chat template stopped at {}", error.what());
+  }
+  if (chat.continue_final_message) return cut_at_continue_mark(prompt);
+  return prompt;
+}
+
+}  // namespace paceline

@@ -1,0 +1,154 @@
+#include "text/encoder.h"
+
+#include <algorithm>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/spec.h"
+#include "text/unicode.h"
+
+namespace paceline {
+namespace {
+
+/// Positions in a word are 32 bits wide, and normalizing may make a text many times longer.
+constexpr std::size_t kMaxEncodedBytes = std::size_t{64} << 20;
+
+std::string bytes_of_spelling(std::string_view spelling, TokenKind kind, const TokenSpelling& how) {
+  if (kind == TokenKind::special) return std::string(spelling);
+  if (how.byte_tokens) {
+    if (const auto byte = from_byte_token(spelling)) return {*byte};
+  }
+  if (how.byte_alphabet && kind == TokenKind::normal) {
+    if (auto bytes = from_byte_alphabet(spelling)) return std::move(*bytes);
+  }
+  std::string bytes(spelling);
+  if (how.space.empty()) return bytes;
+  for (auto at = bytes.find(how.space); at != bytes.npos; at = bytes.find(how.space, at + 1)) {
+    bytes.replace(at, how.space.size(), " ");
+  }
+  return bytes;
+}
+
+Vocabulary make_vocabulary(const TokenizerSpec& spec) {
+  const StringList& spellings = spec.bpe.spellings;
+  std::vector<const AddedToken*> added(spellings.size());
+  for (const AddedToken& token : spec.added_tokens) {
+    added.resize(std::max<std::size_t>(added.size(), token.id + 1));
+    added[token.id] = &token;
+  }
+  Vocabulary vocabulary(spec.spelling.pads_with_space);
+  for (std::size_t id = 0; id < added.size(); ++id) {
+    std::string_view spelling = id < spellings.size() ? spellings[id] : "";
+    TokenKind kind = TokenKind::normal;
+    if (added[id] != nullptr) {
+      spelling = added[id]->content;
+      kind = added[id]->special ? TokenKind::special : TokenKind::added;
+    }
+    vocabulary.add(bytes_of_spelling(spelling, kind, spec.spelling), kind);
+  }
+  return vocabulary;
+}
+
+AddedTokenFinder make_finder(const TokenizerSpec& spec, bool normalized) {
+  std::vector<AddedToken> tokens;
+  for (AddedToken token : spec.added_tokens) {
+    if (token.normalized != normalized) continue;
+    if (normalized) token.content = spec.normalizer.apply(MarkedText(token.content)).str();
+    tokens.push_back(std::move(token));
+  }
+  return AddedTokenFinder(std::move(tokens));
+}
+
+std::vector<TokenId> special_ids(const TokenizerSpec& spec) {
+  std::vector<TokenId> ids;
+  for (const AddedToken& token : spec.added_tokens) {
+    if (token.special) ids.push_back(token.id);
+  }
+  return ids;
+}
+
+}  // namespace
+
+/// In the order that text passes through them.
+struct Encoder::Stages {
+  explicit Stages(TokenizerSpec spec)
+      : vocabulary(make_vocabulary(spec)),
+        raw_tokens(make_finder(spec, false)),
+        normalizer(spec.normalizer),
+        normalized_tokens(make_finder(spec, true)),
+        pre_tokenizer(std::move(spec.pre_tokenizer)),
+        bpe(std::move(spec.bpe), special_ids(spec)),
+        prefix(std::move(spec.prefix)),
+        suffix(std::move(spec.suffix)) {}
+
+  Vocabulary vocabulary;
+  AddedTokenFinder raw_tokens;
+  Normalizer normalizer;
+  AddedTokenFinder normalized_tokens;
+  PreTokenizer pre_tokenizer;
+  Bpe bpe;
+  std::vector<TokenId> prefix;
+  std::vector<TokenId> suffix;
+};
+
+Encoder::Encoder(TokenizerSpec spec) : stages_(std::make_shared<const Stages>(std::move(spec))) {
+  for (const auto* frame : {&stages_->prefix, &stages_->suffix}) {
+    for (const TokenId token : *frame) {
+      if (vocabulary().contains(token)) continue;
+      fail(ErrorKind::bad_model, "the post-processor adds token {}, but there are only {}", token,
+           vocabulary().size());
+    }
+  }
+}
+
+const Vocabulary& Encoder::vocabulary() const { return stages_->vocabulary; }
+
+std::optional<TokenId> Encoder::find(std::string_view bytes) const {
+  std::optional<TokenId> found;
+  // The last normal one, because byte-fallback tokens come first and repeat the letters.
+  for (TokenId token = 0; !bytes.empty() && token < vocabulary().size(); ++token) {
+    if (vocabulary().bytes(token) != bytes) continue;
+    found = token;
+    if (vocabulary().kind(token) != TokenKind::normal) break;
+  }
+  return found;
+}
+
+std::vector<TokenId> Encoder::encode(std::string_view text) const {
+  return encode(MarkedText(std::string(text)));
+}
+
+std::vector<TokenId> Encoder::encode(const MarkedText& text) const {
+  if (text.size() > kMaxEncodedBytes) {
+    fail(ErrorKind::invalid_argument, "the text has {} bytes, and the limit is {} MiB", text.size(),
+         kMaxEncodedBytes >> 20);
+  }
+  require_utf8(text.str(), "the text");
+  const Stages& stages = *stages_;
+  std::vector<TokenId> tokens;
+  Bpe::Workspace workspace;
+  const auto add_token = [&](TokenId token) { tokens.push_back(token); };
+  const auto add_word = [&](std::string_view word) { stages.bpe.encode(word, workspace, tokens); };
+  stages.raw_tokens.split(text, add_token, [&](std::size_t raw_begin, std::size_t raw_end) {
+    const MarkedText normal = stages.normalizer.apply(text.slice(raw_begin, raw_end));
+    stages.normalized_tokens.split(normal, add_token, [&](std::size_t begin, std::size_t end) {
+      stages.pre_tokenizer.split(std::string_view(normal.str()).substr(begin, end - begin),
+                                 raw_begin == 0 && begin == 0, add_word);
+    });
+  });
+  return tokens;
+}
+
+std::vector<TokenId> Encoder::encode_framed(std::string_view text) const {
+  std::vector<TokenId> tokens = encode(text);
+  const std::vector<TokenId>& prefix = stages_->prefix;
+  if (tokens.size() < prefix.size() || !std::equal(prefix.begin(), prefix.end(), tokens.begin())) {
+    tokens.insert(tokens.begin(), prefix.begin(), prefix.end());
+  }
+  tokens.insert(tokens.end(), stages_->suffix.begin(), stages_->suffix.end());
+  return tokens;
+}
+
+}  // namespace paceline

@@ -1,0 +1,155 @@
+#include "text/tokenizer/bpe.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "base/error.h"
+#include "text/tokenizer/byte_alphabet.h"
+#include "text/unicode.h"
+
+namespace paceline {
+namespace {
+
+std::size_t slots_for(std::size_t entries) { return entries * 2 + 1; }
+
+/// The first slot, from the key's own on, for which `stop` holds.
+template <class Stop>
+std::size_t probe(std::uint64_t key, std::size_t slots, Stop stop) {
+  std::size_t slot = (key * 0x9E3779B97F4A7C15 >> 32) * slots >> 32;
+  while (!stop(slot)) slot = slot + 1 == slots ? 0 : slot + 1;
+  return slot;
+}
+
+}  // namespace
+
+Bpe::Bpe(BpeSpec spec, std::span<const TokenId> special)
+    : spellings_(std::move(spec.spellings)),
+      is_special_(spellings_.size()),
+      by_spelling_(slots_for(spellings_.size()), kNoToken),
+      fuse_unknown_(spec.fuse_unknown),
+      ignore_merges_(spec.ignore_merges) {
+  for (std::size_t id = 0; id < spellings_.size(); ++id) {
+    if (spellings_[id].empty()) continue;
+    by_spelling_[spelling_slot(spellings_[id])] = static_cast<TokenId>(id);
+  }
+  for (const std::size_t id : special) {
+    if (id < is_special_.size()) is_special_[id] = true;
+  }
+  for (char32_t code = 0; code < by_character_.size(); ++code) {
+    std::string spelling;
+    append_utf8(code, spelling);
+    by_character_[code] = find(spelling);
+  }
+  for (std::size_t byte = 0; byte < byte_tokens_.size(); ++byte) {
+    byte_tokens_[byte] = spec.byte_fallback ? find(to_byte_token(byte)) : kNoToken;
+  }
+  unknown_ = find(spec.unknown_token);
+  index_merges(spec.merges);
+}
+
+std::size_t Bpe::spelling_slot(std::string_view spelling) const {
+  return probe(std::hash<std::string_view>()(spelling), by_spelling_.size(), [&](std::size_t slot) {
+    return by_spelling_[slot] == kNoToken || spellings_[by_spelling_[slot]] == spelling;
+  });
+}
+
+std::size_t Bpe::merge_slot(TokenId left, TokenId right) const {
+  const auto key = static_cast<std::uint64_t>(left) << 24 ^ static_cast<std::uint64_t>(right);
+  return probe(key, merges_.size(), [&](std::size_t slot) {
+    const Merge& merge = merges_[slot];
+    return merge.merged == kNoToken || (merge.left == left && merge.right == right);
+  });
+}
+
+void Bpe::index_merges(const StringList& merges) {
+  merges_.resize(slots_for(merges.size() / 2));
+  std::string joined;
+  for (std::size_t rank = 0; rank < merges.size() / 2; ++rank) {
+    const auto require = [&](std::string_view spelling) {
+      const TokenId token = find(spelling);
+      if (token == kNoToken) {
+        fail(ErrorKind::bad_model, "merge {} needs the token {}, which is not in the vocabulary",
+             rank, quote_for_error(spelling));
+      }
+      return token;
+    };
+    const std::string_view left = merges[2 * rank];
+    const std::string_view right = merges[2 * rank + 1];
+    const Merge merge{require(left), require(right), static_cast<std::uint32_t>(rank),
+                      require(joined.assign(left).append(right))};
+    if (!is_special_[merge.merged]) merges_[merge_slot(merge.left, merge.right)] = merge;
+  }
+}
+
+void Bpe::encode(std::string_view word, Workspace& workspace, std::vector<TokenId>& tokens) const {
+  if (ignore_merges_) {
+    const TokenId whole = find(word);
+    if (whole != kNoToken && !is_special_[whole]) return tokens.push_back(whole);
+  }
+  split_into_symbols(word, workspace);
+  merge_symbols(workspace);
+  for (const Workspace::Symbol& symbol : workspace.symbols_) {
+    if (symbol.token != kNoToken) tokens.push_back(symbol.token);
+  }
+}
+
+void Bpe::split_into_symbols(std::string_view word, Workspace& workspace) const {
+  auto& symbols = workspace.symbols_;
+  symbols.clear();
+  const auto add = [&](TokenId token) {
+    const auto position = static_cast<std::int32_t>(symbols.size());
+    symbols.push_back({token, position - 1, position + 1});
+  };
+  const auto byte_token = [&](char byte) { return byte_tokens_[static_cast<unsigned char>(byte)]; };
+  const auto has_byte_token = [&](char byte) { return byte_token(byte) != kNoToken; };
+  bool after_unknown = false;
+  for (std::size_t at = 0; at < word.size();) {
+    const auto [code, size] = character_at(word, at);
+    const std::string_view bytes = word.substr(at, size);
+    at += size;
+    const TokenId token = code < by_character_.size() ? by_character_[code] : find(bytes);
+    const bool fuses = std::exchange(after_unknown, false) && fuse_unknown_;
+    if (token != kNoToken) {
+      add(token);
+    } else if (std::all_of(bytes.begin(), bytes.end(), has_byte_token)) {
+      for (const char byte : bytes) add(byte_token(byte));
+    } else if (unknown_ != kNoToken) {
+      if (!fuses) add(unknown_);
+      after_unknown = true;
+    }
+  }
+}
+
+void Bpe::merge_symbols(Workspace& workspace) const {
+  auto& symbols = workspace.symbols_;
+  auto& heap = workspace.heap_;
+  const auto count = static_cast<std::int32_t>(symbols.size());
+  const auto merge_at = [&](std::int32_t left) {
+    if (left < 0 || symbols[left].token == kNoToken || symbols[left].next == count) return Merge{};
+    return merges_[merge_slot(symbols[left].token, symbols[symbols[left].next].token)];
+  };
+  const auto consider = [&](std::int32_t left) {
+    const Merge merge = merge_at(left);
+    if (merge.merged == kNoToken) return;
+    heap.push_back({std::uint64_t{merge.rank} << 32 | static_cast<unsigned>(left), merge.merged});
+    std::push_heap(heap.begin(), heap.end());
+  };
+  for (std::int32_t left = 0; left + 1 < count; ++left) consider(left);
+  while (!heap.empty()) {
+    std::pop_heap(heap.begin(), heap.end());
+    const auto [order, merged] = heap.back();
+    heap.pop_back();
+    const auto left = static_cast<std::int32_t>(order & 0xFFFFFFFF);
+    if (merge_at(left).merged != merged) continue;  // One of the two was merged meanwhile.
+    Workspace::Symbol& right = symbols[symbols[left].next];
+    symbols[left].token = merged;
+    symbols[left].next = right.next;
+    if (right.next < count) symbols[right.next].previous = left;
+    right.token = kNoToken;
+    consider(symbols[left].previous);
+    consider(left);
+  }
+}
+
+}  // namespace paceline

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "paceline/types.h"
+
+namespace paceline {
+
+inline constexpr TokenId kNoToken = -1;
+
+/// Many short strings in one allocation.
+class StringList {
+ public:
+  void push_back(std::string_view text) {
+    bytes_ += text;
+    ends_.push_back(static_cast<std::uint32_t>(bytes_.size()));
+  }
+  std::size_t size() const { return ends_.size() - 1; }
+  std::string_view operator[](std::size_t i) const {
+    return std::string_view(bytes_).substr(ends_[i], ends_[i + 1] - ends_[i]);
+  }
+
+ private:
+  std::string bytes_;
+  std::vector<std::uint32_t> ends_{0};
+};
+
+struct BpeSpec {
+  StringList spellings;        ///< By token id, and empty for an id that is not used.
+  StringList merges;           ///< Left and right in turn, the most urgent pair first.
+  std::string unknown_token;   ///< Without one, characters that have no token are dropped.
+  bool fuse_unknown = false;   ///< One unknown token for a run of such characters.
+  bool byte_fallback = false;  ///< Such a character becomes tokens like <0xE2>.
+  bool ignore_merges = false;  ///< A word that is a token is taken whole.
+};
+
+/// Byte-pair encoding: a word starts as characters, and the most urgent pair of neighbours is
+/// merged until none is left. A heap makes that O(n log n) in the word's length.
+class Bpe {
+ public:
+  /// Reused from word to word by one thread.
+  class Workspace {
+    friend class Bpe;
+    struct Symbol {
+      TokenId token;  ///< kNoToken once merged into the one before.
+      std::int32_t previous;
+      std::int32_t next;
+    };
+    struct Candidate {
+      std::uint64_t order;  ///< The merge's rank, then the left symbol's position.
+      TokenId merged;
+      bool operator<(const Candidate& other) const { return order > other.order; }
+    };
+    std::vector<Symbol> symbols_;
+    std::vector<Candidate> heap_;
+  };
+
+  /// Merging never makes one of the `special` tokens. Throws Error if the spec contradicts itself.
+  Bpe(BpeSpec spec, std::span<const TokenId> special);
+
+  const StringList& spellings() const { return spellings_; }
+  /// kNoToken if there is none.
+  TokenId find(std::string_view spelling) const { return by_spelling_[spelling_slot(spelling)]; }
+  void encode(std::string_view word, Workspace& workspace, std::vector<TokenId>& tokens) const;
+
+ private:
+  struct Merge {
+    TokenId left = kNoToken;
+    TokenId right = kNoToken;
+    std::uint32_t rank = 0;
+    TokenId merged = kNoToken;
+  };
+
+  std::size_t spelling_slot(std::string_view spelling) const;
+  std::size_t merge_slot(TokenId left, TokenId right) const;
+  void index_merges(const StringList& merges);
+  void split_into_symbols(std::string_view word, Workspace& workspace) const;
+  void merge_symbols(Workspace& workspace) const;
+
+  StringList spellings_;
+  std::vector<bool> is_special_;
+  // Both tables use open addressing: a node for each entry would take several times the memory.
+  std::vector<TokenId> by_spelling_;
+  std::vector<Merge> merges_;
+  std::array<TokenId, 512> by_character_{};  ///< Covers the byte alphabet.
+  std::array<TokenId, 256> byte_tokens_{};
+  TokenId unknown_ = kNoToken;
+  bool fuse_unknown_;
+  bool ignore_merges_;
+};
+
+}  // namespace paceline

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "text/marked_text.h"
+#include "text/tokenizer/pattern.h"
+#include "text/unicode.h"
+
+namespace paceline {
+
+/// Rewrites text before it is split into words. What comes from a user's bytes is the user's.
+struct Normalizer {
+  struct Lowercase {};
+  struct Prepend {
+    std::string prefix;
+  };
+  struct Replace {
+    Pattern pattern;
+    std::string content;
+  };
+  struct Strip {
+    bool left;
+    bool right;
+  };
+  using Step = std::variant<NormalForm, Lowercase, Prepend, Replace, Strip>;
+
+  MarkedText apply(MarkedText text) const;
+
+  std::vector<Step> steps;
+};
+
+}  // namespace paceline

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/pre_tokenizer.h"
+
+namespace paceline {
+
+inline constexpr int kMaxVocabularySize = 1 << 22;
+
+/// How a token's spelling in the vocabulary becomes the bytes that it stands for.
+struct TokenSpelling {
+  bool byte_alphabet = false;
+  bool byte_tokens = false;  ///< <0x0A> is one byte.
+  std::string space;         ///< What stands for a space, if anything does.
+  bool pads_with_space = false;
+};
+
+/// A tokenizer as plain data, whatever file it came from.
+struct TokenizerSpec {
+  std::vector<AddedToken> added_tokens;
+  Normalizer normalizer;
+  PreTokenizer pre_tokenizer;
+  BpeSpec bpe;
+  TokenSpelling spelling;
+  std::vector<TokenId> prefix;  ///< What goes before a raw prompt.
+  std::vector<TokenId> suffix;
+};
+
+}  // namespace paceline
