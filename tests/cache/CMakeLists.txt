@@ -1,0 +1,1 @@
+paceline_test(cache paceline_cache)

@@ -1,0 +1,1 @@
+paceline_test(decode paceline_decode)

@@ -1,0 +1,1 @@
+paceline_test(scheduler paceline_scheduler)
