@@ -1,0 +1,1 @@
+paceline_test(backend paceline_backend)

@@ -1,0 +1,215 @@
+#include <cmath>
+
+#include "backend/every_backend.h"
+#include "base/half.h"
+
+namespace paceline {
+namespace {
+
+constexpr WeightType kWeightTypes[] = {WeightType::f32, WeightType::bf16, WeightType::q8};
+constexpr float kEpsilon = 1e-5F;
+
+TensorView view_of(const Values& values, int inputs) {
+  return {ElementType::f32,
+          {std::ssize(values) / inputs, inputs},
+          reinterpret_cast<const std::byte*>(values.data())};
+}
+
+/// Two tensors, stacked or gated, and how their product is used.
+struct Product {
+  int outputs;  ///< Of each tensor.
+  int inputs;
+  Fusion fusion = Fusion::stacked;
+  bool normed = false;
+  bool accumulate = false;
+
+  Values first = normal_values(outputs * inputs, 1, 1 / std::sqrt(static_cast<float>(inputs)));
+  Values second = normal_values(outputs * inputs, 2, 1 / std::sqrt(static_cast<float>(inputs)));
+  Values norm = normal_values(inputs, 3);
+  static constexpr float kResidual = 0.5F;
+
+  int width() const { return fusion == Fusion::gated ? outputs : 2 * outputs; }
+
+  std::vector<double> expected(const Values& input) const {
+    std::vector<double> result;
+    for (std::size_t start = 0; start < input.size(); start += inputs) {
+      std::vector<double> x(&input[start], &input[start] + inputs);
+      double squares = 0;
+      for (const double value : x) squares += value * value;
+      for (int i = 0; normed && i < inputs; ++i)
+        x[i] *= norm[i] / std::sqrt(squares / inputs + kEpsilon);
+      const auto dot = [&](const Values& weights, int output) {
+        return std::inner_product(x.begin(), x.end(), &weights[output * inputs], 0.0);
+      };
+      for (int output = 0; output < width(); ++output) {
+        double y = output < outputs ? dot(first, output) : dot(second, output - outputs);
+        if (fusion == Fusion::gated) y = y / (1 + std::exp(-y)) * dot(second, output);
+        result.push_back(y + (accumulate ? kResidual : 0));
+      }
+    }
+    return result;
+  }
+};
+
+class LoadedProduct {
+ public:
+  LoadedProduct(Backend& backend, const Product& product, WeightType type)
+      : backend_(backend), product_(product), norm_(backend.load_vector(product.norm)) {
+    const TensorView tensors[] = {view_of(product.first, product.inputs),
+                                  view_of(product.second, product.inputs)};
+    matrix_ = backend.load_matrix(tensors, product.fusion, type);
+  }
+
+  Values operator()(std::span<const float> values) const {
+    const int rows = static_cast<int>(values.size()) / product_.inputs;
+    const auto input = backend_.make_rows(rows, product_.inputs);
+    const auto output = backend_.make_rows(rows, product_.width());
+    Values result(rows * product_.width(), Product::kResidual);
+    backend_.write_rows(*input, values);
+    backend_.write_rows(*output, result);
+
+    Batch batch(rows);
+    batch.add_sequence(std::vector<BlockId>(rows), 0, std::vector<TokenId>(rows));
+    const auto pass = backend_.make_pass({rows, rows});
+    backend_.run(*pass, batch, *backend_.make_picks(), [&] {
+      backend_.project(*pass, {input.get(), product_.normed ? norm_.get() : nullptr, kEpsilon,
+                               matrix_.get(), output.get(), product_.accumulate, rows});
+    });
+    backend_.read_rows(*output, result);
+    return result;
+  }
+
+ private:
+  Backend& backend_;
+  const Product& product_;
+  std::unique_ptr<Vector> norm_;
+  std::unique_ptr<Matrix> matrix_;
+};
+
+const std::vector<Product>& products() {
+  static const std::vector<Product> all = {
+      {.outputs = 21, .inputs = 72, .normed = true},
+      {.outputs = 37, .inputs = 150, .accumulate = true},
+      {.outputs = 50, .inputs = 72, .fusion = Fusion::gated, .normed = true},
+      {.outputs = 3, .inputs = 7},
+      {.outputs = 16, .inputs = 1120, .normed = true}};
+  return all;
+}
+
+using Projecting = BackendTest;
+FOR_EVERY_BACKEND(Projecting);
+
+TEST_P(Projecting, MatchesTheFormula) {
+  constexpr double kTolerances[] = {3e-6, 8e-3, 2e-2};
+  for (const Product& product : products()) {
+    const Values input = normal_values(11 * product.inputs, 4);
+    const std::vector<double> expected = product.expected(input);
+    for (const WeightType type : kWeightTypes) {
+      EXPECT_LT(relative_error(LoadedProduct(*backend, product, type)(input), expected),
+                kTolerances[static_cast<int>(type)])
+          << "type " << static_cast<int>(type) << ", inputs " << product.inputs;
+    }
+  }
+}
+
+TEST_P(Projecting, GivesARowTheSameBitsAmongAnyOthers) {
+  constexpr int kRows = 139;
+  for (const Product& product : products()) {
+    const Values input = normal_values(kRows * product.inputs, 5);
+    for (const WeightType type : kWeightTypes) {
+      const LoadedProduct run(*backend, product, type);
+      const Values together = run(input);
+      for (const int count : {1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 33, 65}) {
+        ASSERT_TRUE(same_bits(run(rows_of(input, product.inputs, count, count)),
+                              rows_of(together, product.width(), count, count)))
+            << "type " << static_cast<int>(type) << ", " << count << " rows";
+      }
+    }
+  }
+}
+
+TEST_P(Projecting, GivesTheBitsOfTheReferenceOnAnyProcessor) {
+  if (!on_cpu()) GTEST_SKIP() << "only processors promise the reference's bits";
+  const auto reference = make_reference();
+  for (const Product& product : products()) {
+    Values input = normal_values(13 * product.inputs, 6);
+    // Outliers, an empty row, and rows at both ends of the range.
+    for (int i = 0; i < product.inputs; ++i) {
+      input[i] *= i % 5 == 0 ? 1e4F : 1;
+      input[product.inputs + i] = 0;
+      input[2 * product.inputs + i] *= 1e-38F;
+      input[3 * product.inputs + i] = i % 2 == 0 ? 1e9F : -1e9F;
+    }
+    for (const WeightType type : {WeightType::f32, WeightType::q8}) {
+      EXPECT_TRUE(same_bits(LoadedProduct(*backend, product, type)(input),
+                            LoadedProduct(*reference, product, type)(input)));
+    }
+  }
+}
+
+TEST_P(Projecting, DoesNotSaturateOnTheLargestBytes) {
+  Product product{.outputs = 2, .inputs = 64};
+  std::ranges::fill(product.first, 1);
+  std::ranges::fill(product.second, -1);
+  Values input(64, 1);
+  input.resize(128, -1);
+  EXPECT_LT(relative_error(LoadedProduct(*backend, product, WeightType::q8)(input),
+                           product.expected(input)),
+            4e-3);
+}
+
+TEST_P(Projecting, KeepsNanVisibleAndInItsOwnRow) {
+  const Product& product = products()[1];
+  const Values input = normal_values(3 * product.inputs, 7);
+  Values poisoned = input;
+  poisoned[product.inputs + 40] = std::nanf("");
+  for (const WeightType type : kWeightTypes) {
+    const LoadedProduct run(*backend, product, type);
+    const Values clean = run(input);
+    const Values result = run(poisoned);
+    for (const int row : {0, 2}) {
+      EXPECT_TRUE(
+          same_bits(rows_of(result, product.width(), row), rows_of(clean, product.width(), row)));
+    }
+    for (const float value : rows_of(result, product.width(), 1)) EXPECT_TRUE(std::isnan(value));
+  }
+}
+
+TEST_P(Projecting, EmbedsFromEveryElementType) {
+  constexpr int kTokens = 45;
+  constexpr int kWidth = 72;
+  Values table = normal_values(kTokens * kWidth, 8);
+  std::vector<std::uint16_t> f16;
+  std::vector<std::uint16_t> bf16;
+  for (float& value : table) {
+    value = std::round(value * 16) / 16;  // Exact in all three.
+    f16.push_back(float_to_f16(value));
+    bf16.push_back(float_to_bf16(value));
+  }
+  const TensorView views[] = {
+      view_of(table, kWidth),
+      {ElementType::f16, {kTokens, kWidth}, reinterpret_cast<const std::byte*>(f16.data())},
+      {ElementType::bf16, {kTokens, kWidth}, reinterpret_cast<const std::byte*>(bf16.data())}};
+  const std::vector<TokenId> tokens = {44, 0, 31, 32, 0};
+  Batch batch(1);
+  batch.add_sequence(std::vector<BlockId>{0}, 0, tokens);
+
+  for (const TensorView& view : views) {
+    for (const WeightType type : kWeightTypes) {
+      const auto matrix = backend->load_matrix({&view, 1}, Fusion::stacked, type);
+      const auto pass = backend->make_pass({5, 5});
+      const auto output = backend->make_rows(5, kWidth);
+      backend->run(*pass, batch, *backend->make_picks(),
+                   [&] { backend->embed(*pass, *matrix, *output); });
+      Values result(5 * kWidth);
+      backend->read_rows(*output, result);
+      for (std::size_t i = 0; i < result.size(); ++i) {
+        ASSERT_NEAR(result[i], table[tokens[i / kWidth] * kWidth + i % kWidth],
+                    type == WeightType::q8 ? 0.02 : 0);
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace paceline

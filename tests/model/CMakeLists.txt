@@ -1,0 +1,1 @@
+paceline_test(model paceline_model)
