@@ -1,0 +1,1 @@
+paceline_test(engine paceline_engine)
