@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "batch/text_format.h"
+#include "text/unicode.h"
 
 namespace paceline::batch {
 namespace {
@@ -91,7 +92,7 @@ void Job::warn_of_unknown_fields(const openai::ParsedRequest& parsed, std::int64
   for (const std::string& field : parsed.unknown_fields) {
     if (reported_fields_.size() < kMaxFieldWarnings && reported_fields_.insert(field).second) {
       observer.warn(
-          fmt::format("line {}: ignoring the unknown field {}", line, openai::quote(field)));
+          fmt::format("line {}: ignoring the unknown field {}", line, quote_for_error(field)));
     }
   }
 }

@@ -8,6 +8,7 @@
 #include "cli/bench_command.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "text/unicode.h"
 
 namespace paceline::cli {
 namespace {
@@ -57,24 +58,16 @@ void set_option(const Option& option, const std::string& value) {
   }
 }
 
-/// An empty `group` keeps the options out of the help.
-void declare(CLI::App& command, const Options& options, const std::string& group = "Options") {
-  for (const Option& option : options) {
-    const CLI::callback_t set_each = [option](const CLI::results_t& values) {
-      for (const std::string& value : values) set_option(option, value);
-      return true;
-    };
-    CLI::Option* declared = nullptr;
-    if (!option.name.starts_with('-')) {
-      declared = command.add_option(option.name, set_each, option.help);
-    } else if (option.value.empty()) {
-      declared = command.add_flag_callback(
-          option.name, [option] { option.set(""); }, option.help);
-    } else {
-      declared = command.add_option(option.name, set_each, option.help)->take_all();
-    }
-    declared->type_name(option.value)->required(option.required)->group(group);
-  }
+/// Names the first word that the parser had no place for.
+std::string describe_extra(const CLI::App& app) {
+  std::vector<std::string> extras = app.remaining(true);
+  std::erase(extras, "--");
+  const std::string word = extras.empty() ? "--" : extras.front();
+  if (word.starts_with('-')) return fmt::format("unknown option {}", quote_for_error(word));
+  if (app.get_subcommands().empty())
+    return fmt::format("unknown command {}", quote_for_error(word));
+  return fmt::format("unexpected argument {}; text with spaces needs quotes",
+                     quote_for_error(word));
 }
 
 /// The command line's grammar, and where its values go.
@@ -94,10 +87,13 @@ class CommandLine {
       app_.parse(argc, argv);
     } catch (const CLI::Success& help_or_version) {
       return app_.exit(help_or_version);
+    } catch (const CLI::ExtrasError&) {
+      refuse_call(describe_extra(app_));
     } catch (const CLI::ParseError& error) {
-      const std::vector<CLI::App*> given = app_.get_subcommands();
-      fail(ErrorKind::invalid_argument, "{} (see `paceline {}--help`)", error.what(),
-           given.empty() ? "" : given.front()->get_name() + " ");
+      refuse_call(error.what());
+    }
+    for (const auto& [parsed, option] : declared_) {
+      for (const std::string& value : parsed->results()) set_option(option, value);
     }
     if (chosen_) return chosen_();
     console_.say(app_.help());
@@ -105,6 +101,25 @@ class CommandLine {
   }
 
  private:
+  [[noreturn]] void refuse_call(std::string_view cause) const {
+    const std::vector<CLI::App*> given = app_.get_subcommands();
+    fail(ErrorKind::invalid_argument, "{} (see `paceline {}--help`)", cause,
+         given.empty() ? "" : given.front()->get_name() + " ");
+  }
+
+  /// An empty `group` keeps the options out of the help.
+  void declare(CLI::App& command, const Options& options, const std::string& group = "Options") {
+    for (const Option& option : options) {
+      const bool is_flag = option.name.starts_with('-') && option.value.empty();
+      CLI::Option* parsed =
+          is_flag ? command.add_flag(option.name, option.help)->disable_flag_override()
+                  : command.add_option(option.name, CLI::callback_t(), option.help);
+      parsed->type_name(option.value)->required(option.required)->group(group);
+      if (option.name.starts_with('-')) parsed->take_all();
+      declared_.emplace_back(parsed, option);
+    }
+  }
+
   CLI::App& add_command(const char* name, const char* summary, const char* examples,
                         const std::function<int()>& action) {
     CLI::App& command = *app_.add_subcommand(name, summary)->group("Commands");
@@ -154,6 +169,7 @@ class CommandLine {
   GenerateArguments generate_;
   ChatArguments chat_;
   BatchArguments batch_;
+  std::vector<std::pair<const CLI::Option*, Option>> declared_;
   std::function<int()> chosen_;
 };
 

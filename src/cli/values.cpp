@@ -9,13 +9,13 @@
 #include <optional>
 
 #include "base/error.h"
-#include "openai/json.h"
+#include "text/unicode.h"
 
 namespace paceline::cli {
 namespace {
 
 [[noreturn]] void refuse_value(std::string_view expected, std::string_view text) {
-  fail(ErrorKind::invalid_argument, "must be {}, not {}", expected, openai::quote(text));
+  fail(ErrorKind::invalid_argument, "must be {}, not {}", expected, quote_for_error(text));
 }
 
 template <class T>

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "text/unicode.h"
 
 namespace paceline::openai {
 namespace {
@@ -19,7 +20,8 @@ bool is_whole_number(const Json* value) {
 std::string describe_value(const Json& value) {
   if (value.is_object()) return "an object";
   if (value.is_array()) return "an array";
-  return value.is_string() ? quote(value.get_ref<const std::string&>()) : print_json(value);
+  return value.is_string() ? quote_for_error(value.get_ref<const std::string&>())
+                           : print_json(value);
 }
 
 }  // namespace

@@ -2,12 +2,12 @@
 
 #include "base/error.h"
 #include "formats/json_file.h"
-#include "openai/utf8.h"
+#include "text/unicode.h"
 
 namespace paceline::openai {
 
 Json parse_body(std::string_view text) {
-  require_utf8(text, "the request", ErrorKind::invalid_argument);
+  require_utf8(text, "the request");
   // The parser would take a NUL for the end of the text, and ignore the rest.
   if (const std::size_t nul = text.find('\0'); nul != std::string_view::npos) {
     fail(ErrorKind::invalid_argument, "the request is not valid JSON: byte {} is NUL", nul + 1);
@@ -27,13 +27,6 @@ Json parse_body(std::string_view text) {
 
 std::string print_json(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-std::string quote(std::string_view text) {
-  constexpr std::size_t kShownBytes = 60;
-  std::string shown(utf8_head(text, kShownBytes));
-  if (shown.size() < text.size()) shown += "...";
-  return print_json(shown);
 }
 
 }  // namespace paceline::openai

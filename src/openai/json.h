@@ -18,7 +18,4 @@ Json parse_body(std::string_view text);
 /// One line, whose numbers read back to the same bits. Ill-formed UTF-8 becomes U+FFFD.
 std::string print_json(const Json& value);
 
-/// For messages: a user's text in quotes, with control characters escaped, cut if it is long.
-std::string quote(std::string_view text);
-
 }  // namespace paceline::openai

@@ -12,7 +12,7 @@ std::string read_content(const Field& content) {
   std::string text;
   for (std::size_t i = 0; i < content.size(); ++i) {
     const Field part = content.at(i);
-    if (part["type"].as_string() != "text") part["type"].refuse("\"text\"");
+    if (part["type"].as_string() != "text") part["type"].refuse("'text'");
     if (i > 0) text += '\n';
     text += part["text"].as_string();
   }

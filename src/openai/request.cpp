@@ -6,6 +6,7 @@
 #include "openai/field.h"
 #include "openai/foreign_fields.h"
 #include "openai/messages.h"
+#include "text/unicode.h"
 
 namespace paceline::openai {
 namespace {
@@ -61,7 +62,7 @@ void read_beam_search(ObjectReader& body, SamplingParams& params) {
   body.read("diversity_penalty", params.diversity_penalty);
   body.read("length_penalty", params.length_penalty);
   if (const Field early = body.take("early_stopping")) {
-    if (!early.is_one_of(R"([true, false, "never"])")) early.refuse(R"(true, false or "never")");
+    if (!early.is_one_of(R"([true, false, "never"])")) early.refuse("true, false or 'never'");
     params.early_stopping = early.is_string() ? EarlyStopping::never
                             : early.as_bool() ? EarlyStopping::when_enough
                                               : EarlyStopping::heuristic;
@@ -81,7 +82,7 @@ void read_sampling(ObjectReader& body, SamplingParams& params) {
   body.read("top_p", params.top_p);
   body.read("min_p", params.min_p);
   if (const Field ties = body.take("top_k_ties")) {
-    if (!ties.is_one_of(R"(["keep", "exact"])")) ties.refuse(R"("keep" or "exact")");
+    if (!ties.is_one_of(R"(["keep", "exact"])")) ties.refuse("'keep' or 'exact'");
     params.top_k_ties = ties.as_string() == "keep" ? TopKTies::keep : TopKTies::exact;
   }
 }
@@ -93,7 +94,7 @@ std::map<TokenId, float> read_logit_bias(const Field& biases) {
     const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
     if (error != std::errc{} || end != key.data() + key.size()) {
       fail(ErrorKind::invalid_argument, "{} has the key {}, which is not a token id", biases.name(),
-           quote(key));
+           quote_for_error(key));
     }
     result[token] = bias.as_float();
   }

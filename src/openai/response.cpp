@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <span>
 
-#include "openai/utf8.h"
+#include "text/unicode.h"
 
 namespace paceline::openai {
 namespace {
@@ -18,7 +18,7 @@ double finite_logprob(double logprob) { return std::isfinite(logprob) ? logprob 
 
 /// A token that is only part of a character is spelled as OpenAI does, which keeps it distinct.
 std::string token_label(const std::string& bytes) {
-  if (valid_utf8_prefix(bytes) == bytes.size()) return bytes;
+  if (!find_invalid_utf8(bytes)) return bytes;
   std::string label = "bytes:";
   for (const unsigned char byte : bytes) label += fmt::format("\\x{:02x}", byte);
   return label;
