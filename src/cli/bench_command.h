@@ -7,6 +7,6 @@
 namespace paceline::cli {
 
 /// Measures this machine's limits, and the engine's speed against them. Returns the exit status.
-int run_bench(const std::string& model, const EngineOptions& options);
+int run_bench(const std::string& name, const EngineOptions& options);
 
 }  // namespace paceline::cli

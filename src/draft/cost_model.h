@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "base/batch.h"
@@ -17,11 +18,32 @@ struct PassSize {
 PassSize size_of(const Batch& batch);
 
 /// Learns, from the passes that ran, how long any pass takes.
+///
+/// The time is a *pace*, which follows the machine's load quickly, times a sum of terms with
+/// non-negative weights, which are fitted slowly. Some terms count only the rows past a threshold,
+/// since the first rows hide behind the reading of the weights. Until a size has been seen its
+/// cost is guessed low, so that it gets tried.
 class CostModel {
  public:
+  CostModel();
+
   void observe(const PassSize& size, double seconds);
   /// Never falls as a size grows.
   double seconds(const PassSize& size) const;
+
+ private:
+  static constexpr int kTerms = 10;
+  using Terms = std::array<double, kTerms>;
+
+  static Terms terms_of(const PassSize& size);
+  void refit();
+
+  double pace_ = 0.02;
+  bool observed_ = false;
+  Terms weights_{};
+  // The normal equations of a least-squares fit to relative errors.
+  std::array<Terms, kTerms> products_{};
+  Terms targets_{};
 };
 
 }  // namespace paceline

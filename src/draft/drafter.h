@@ -29,4 +29,17 @@ struct DraftNode {
   int parent = -1;  ///< Another node of the tree, or -1 for the sequence's last token.
 };
 
+class Budget;
+
+/// A source of guesses. It may be as wrong as it likes: that changes only the speed.
+class Drafter {
+ public:
+  virtual ~Drafter() = default;
+
+  /// Adds guesses to the budget's trees, as far as the budget says that they can pay.
+  virtual void propose(Budget& budget) = 0;
+  /// The sequence has ended. It may never have been shown to `propose`.
+  virtual void release(const SequenceView& sequence) = 0;
+};
+
 }  // namespace paceline

@@ -42,7 +42,7 @@ struct DrafterSet {
 };
 
 /// `costs` is the engine's, and outlives the speculator. Guesses are below `vocabulary`.
-std::unique_ptr<Speculator> make_speculator(DrafterSet drafters, int vocabulary,
-                                            const CostModel& costs, Clock clock);
+std::unique_ptr<Speculator> make_speculator(DrafterSet set, int vocabulary, const CostModel& costs,
+                                            Clock clock);
 
 }  // namespace paceline

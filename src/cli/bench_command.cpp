@@ -1,0 +1,155 @@
+#include "cli/bench_command.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "backend/cpu/machine_limits.h"
+#include "base/numbers.h"
+#include "cli/console.h"
+#include "cli/stopwatch.h"
+#include "engine/sizing.h"
+#include "hub/hub.h"
+#include "model/decoder.h"
+
+namespace paceline::cli {
+namespace {
+
+constexpr int kRounds = 5;
+
+/// One pass of the model: `sequences` that each have `context` tokens and add `rows`.
+struct Work {
+  std::string name;
+  int sequences;
+  int context;
+  int rows;
+  std::vector<double> seconds;
+
+  int blocks_each() const { return divide_up(context + rows, kBlockTokens); }
+  int tokens() const { return sequences * rows; }
+};
+
+std::vector<Work> work_that_fits(int context, int pool_blocks) {
+  std::vector<Work> all = {{"1 stream", 1, 48, 1},       {"4 streams", 4, 48, 1},
+                           {"8 streams", 8, 48, 1},      {"16 streams", 16, 48, 1},
+                           {"32 streams", 32, 48, 1},    {"1 stream at 4,000 tokens", 1, 4000, 1},
+                           {"prompt of 512", 1, 0, 512}, {"128 more after 4,000", 1, 4000, 128}};
+  std::erase_if(all, [&](const Work& work) {
+    return work.context + work.rows > context || work.sequences * work.blocks_each() > pool_blocks;
+  });
+  return all;
+}
+
+double time_pass(Model& model, const Work& work) {
+  Batch batch(model.limits().pool_blocks);
+  std::vector<BlockId> blocks(work.blocks_each());
+  std::vector<TokenId> tokens(work.rows);
+  std::vector<Draw> draws;
+  for (int sequence = 0; sequence < work.sequences; ++sequence) {
+    std::iota(blocks.begin(), blocks.end(), sequence * work.blocks_each());
+    for (int i = 0; i < work.rows; ++i) {
+      tokens[i] = static_cast<TokenId>(mix_bits(sequence + i) % model.vocabulary());
+    }
+    draws.push_back(
+        {.logit_row = batch.want_logits(batch.add_sequence(blocks, work.context, tokens))});
+  }
+  const Stopwatch stopwatch;
+  model.forward(batch);
+  model.draw(draws);
+  model.read();
+  return stopwatch.seconds();
+}
+
+/// Blocks that were never written would all be one cached page of zeros.
+void fill_pool(Model& model) {
+  time_pass(model, {"", 1, 0, kBlockTokens});
+  std::vector<SlotCopy> copies;
+  for (int block = 1; block < model.limits().pool_blocks; ++block) {
+    copies.push_back({0, block * kBlockTokens, kBlockTokens});
+  }
+  model.copy_kv(copies);
+}
+
+/// Multiplications and additions with weights. The last layer's second half and the head see only
+/// the rows that want logits.
+double operations_of(const ModelConfig& config, const Work& work) {
+  const double hidden = config.hidden_size;
+  const double qkv = hidden * (config.query_heads + 2 * config.kv_heads) * config.head_size;
+  const double rest = hidden * (config.query_heads * config.head_size + 3.0 * config.mlp_size);
+  return 2 * (work.tokens() * (config.layers * (qkv + rest) - rest) +
+              work.sequences * (rest + hidden * config.vocabulary));
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+struct Limits {
+  std::vector<double> bytes_per_second;
+  std::vector<double> operations_per_second;
+};
+
+void print_row(const Work& work, double bytes, double operations, const Limits& limits) {
+  const double seconds = median(work.seconds);
+  const auto share = [&](double amount, const std::vector<double>& limit) {
+    return limit.empty() ? "" : fmt::format("{:.0f}%", 100 * amount / seconds / median(limit));
+  };
+  fmt::print("{:<26}{:>9.2f}{:>10.1f}{:>8.1f}{:>5}{:>9.0f}{:>5}\n", work.name, seconds * 1e3,
+             work.tokens() / seconds, bytes / seconds / 1e9, share(bytes, limits.bytes_per_second),
+             operations / seconds / 1e9, share(operations, limits.operations_per_second));
+}
+
+}  // namespace
+
+int run_bench(const std::string& name, const EngineOptions& options) {
+  const Tuning tuning = tune(options);
+  const BackendOptions machine = {options.device, options.threads.value_or(0), options.isa};
+  const auto backend = make_backend(machine);
+  Console console;
+  const auto checkpoint = open_checkpoint(resolve_model(name, ModelFiles::all, console.reporter()));
+  const auto weights =
+      std::make_shared<Weights>(load_weights(*backend, *checkpoint, tuning.weights));
+  const ModelConfig& config = weights->config;
+
+  const std::size_t block_bytes = kv_block_bytes(*backend, config, tuning.kv_type);
+  const auto blocks = static_cast<int>(
+      std::clamp<std::size_t>(backend->available_bytes() / 2 / block_bytes, 1, 130));
+  const int context = context_limit(config, options);
+  const auto model = make_decoder(*backend, weights, tuning.kv_type, {blocks, 512, 32, context});
+  fill_pool(*model);
+
+  // Everything takes turns, because a shared machine's speed drifts.
+  std::vector<Work> all_work = work_that_fits(context, blocks);
+  std::optional<cpu::MachineLimits> probe;
+  if (options.device == "cpu") probe.emplace(machine);
+  Limits limits;
+  for (int round = 1; round <= kRounds; ++round) {
+    console.show_progress(fmt::format("round {} of {}", round, kRounds));
+    if (probe) limits.operations_per_second.push_back(probe->operations_per_second());
+    if (probe) limits.bytes_per_second.push_back(probe->bytes_per_second());
+    for (Work& work : all_work) work.seconds.push_back(time_pass(*model, work));
+  }
+  console.hide_progress();
+
+  fmt::print("{}: {} MiB of weights on {}\n", name, weights->bytes >> 20, backend->description());
+  if (probe) {
+    fmt::print("This machine reads {:.1f} GB/s, and multiplies bytes at {:.0f} Gop/s.\n",
+               median(limits.bytes_per_second) / 1e9, median(limits.operations_per_second) / 1e9);
+  }
+  fmt::print("\n{:<26}{:>9}{:>10}{:>8}{:>14}\n", "one step of", "ms", "tokens/s", "GB/s", "Gop/s");
+  // Of an embedding that is not also the head, a step reads next to nothing.
+  const std::size_t unread =
+      weights->head == weights->embedding
+          ? 0
+          : backend->matrix_bytes(config.vocabulary, config.hidden_size, tuning.weights);
+  for (const Work& work : all_work) {
+    const std::size_t cached = block_bytes * work.sequences * work.context / kBlockTokens;
+    print_row(work, static_cast<double>(weights->bytes - unread + cached),
+              operations_of(config, work), limits);
+  }
+  return 0;
+}
+
+}  // namespace paceline::cli

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "draft/guess_tree.h"
+#include "draft/speculator.h"
+
+namespace paceline {
+
+/// Decides, for one step, which guesses are worth a row.
+///
+/// A guess earns its reach in tokens, and costs the time that its row adds. Time is worth the
+/// tokens a second that these sequences would make at best in a step of their own. So guesses are
+/// taken in order of reach, across all sequences, for as long as they earn more than they cost.
+class Budget {
+ public:
+  explicit Budget(const CostModel& costs) : costs_(costs) {}
+
+  /// Starts a step, with an empty tree for each sequence.
+  void open(std::span<const SequenceView> sequences, const StepOutlook& outlook);
+
+  std::span<const SequenceView> sequences() const { return sequences_; }
+  GuessTree& tree(int sequence) { return trees_[sequence]; }
+
+  /// The most nodes that a sequence could be given.
+  int most_nodes(int sequence) const;
+  /// A guess with less reach would not be given a row.
+  float least_reach(int sequence) const {
+    return sequences_[sequence].fixed_nodes ? 0 : least_reach_;
+  }
+  /// How long the step takes without any guess.
+  double plain_seconds() const { return costs_.seconds(outlook_.planned); }
+
+  /// Counts time that a drafter has spent on this step.
+  void spend(double seconds) { spent_ += seconds; }
+  /// The best rate to be had from the trees, if there were also guesses of `more_reach` that took
+  /// `more_seconds` to make.
+  double tokens_per_second(std::span<const float> more_reach = {}, double more_seconds = 0);
+
+  /// Writes each sequence's chosen nodes.
+  void close(std::span<std::vector<DraftNode>> chosen);
+
+ private:
+  struct Offer {
+    float reach;
+    int sequence;
+    int node;
+  };
+
+  /// A pass with `guesses` more rows, at the sequences' mean context.
+  double seconds_with(PassSize size, int guesses) const;
+  void rank_offers();
+
+  const CostModel& costs_;
+  std::span<const SequenceView> sequences_;
+  StepOutlook outlook_;
+  PassSize decoding_;  ///< A step of these sequences alone, without prompts or guesses.
+  float least_reach_ = 0;
+  double spent_ = 0;
+  std::vector<GuessTree> trees_;
+  std::vector<Offer> offers_;
+  std::vector<float> reaches_;
+  std::vector<std::vector<int>> places_;  ///< For each node, its index among the chosen.
+};
+
+}  // namespace paceline
