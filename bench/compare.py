@@ -15,7 +15,7 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from engines import BENCH, ENGINES, Engine, EngineError, Settings
+from engines import ENGINES, Engine, EngineError, Settings, add_paceline_options
 from report import OURS, Row, markdown_table, ratio_text, svg_chart
 from work import Work
 
@@ -67,8 +67,8 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    add_paceline_options(parser)
     add = parser.add_argument
-    add("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="default: %(default)s")
     add("--streams", type=int, nargs="+", default=[], metavar="N", help="default: 1 4 8 16")
     add("--prompts", type=int, nargs="+", default=[], metavar="N", help="default: 512 4096")
     add("--new-tokens", type=int, metavar="N", help="of each stream; default: 64, or 96 for one")
@@ -78,8 +78,6 @@ def parse_options() -> argparse.Namespace:
         "--every-turn", action="store_true", help="keep a peer that is under half the other's speed"
     )
     add("--threads", type=int, metavar="N", help="default: the physical cores")
-    add("--paceline", type=Path, default=BENCH.parent / "build" / "paceline", metavar="FILE")
-    add("--paceline-flags", default="", metavar="TEXT", help="as in ='--kv-type f16'")
     add("--chart", type=Path, metavar="FILE.svg", help="also draw the table")
     options = parser.parse_args()
     if min(options.turns, *options.streams, *options.prompts, 1) < 1:

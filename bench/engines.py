@@ -1,5 +1,6 @@
 """Each engine as a process that has loaded a model, and waits for work."""
 
+import argparse
 import http.client
 import json
 import os
@@ -57,10 +58,6 @@ class Engine(ABC):
     def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
         """Runs the prompts together. Returns how many tokens each of them got."""
 
-    @property
-    def pid(self) -> int:
-        return self._process.pid
-
     def speed(self, work: Work, seed: int) -> float:
         """Tokens a second, from sending the requests until the last answer is back."""
         prompts = work.prompts(seed)
@@ -93,6 +90,18 @@ class Engine(ABC):
             raise self.failure("stopped answering") from None
 
 
+def add_paceline_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct", help="default: %(default)s")
+    add("--paceline", type=Path, default=BENCH.parent / "build" / "paceline", metavar="FILE")
+    add("--paceline-flags", default="", metavar="TEXT", help="as in --paceline-flags='--isa avx2'")
+
+
+def paceline_requests(prompts: list[list[int]], new_tokens: int) -> list[dict[str, Any]]:
+    greedy = {"max_tokens": new_tokens, "temperature": 0, "ignore_eos": True}
+    return [{"prompt": prompt, **greedy} for prompt in prompts]
+
+
 class Paceline(Engine):
     name = "Paceline"
 
@@ -104,8 +113,7 @@ class Paceline(Engine):
         ]
 
     def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
-        greedy = {"max_tokens": new_tokens, "temperature": 0, "ignore_eos": True}
-        answers = self.exchange([{"prompt": prompt, **greedy} for prompt in prompts])
+        answers = self.exchange(paceline_requests(prompts, new_tokens))
         for answer in answers:
             if "error" in answer:
                 raise self.failure(f"refused a request: {answer['error']}")

@@ -1,11 +1,17 @@
 """The comparison's arithmetic, and that its scripts can still drive the command."""
 
+import sys
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
+import pytest
+
+from commands import run
 from compare import without_distant_peers
+from engines import BENCH
 from report import Row, markdown_table, svg_chart
-from work import Work
+from tiny_models import make_tiny_llama
+from work import TOKEN_IDS, Work
 
 NAMES = ["Paceline", "slow", "fast"]
 ROW = Row(
@@ -43,3 +49,18 @@ def test_streams_count_new_tokens_and_prompts_their_own():
     assert Work.streams(1).counted_tokens == 96
     assert Work.streams(8).counted_tokens == 512
     assert Work.prompt(4096).counted_tokens == 4096
+
+
+@pytest.mark.parametrize(
+    ("script", "flags", "row"),
+    [
+        ("compare.py", "--engines paceline --streams 2 --turns 1", "| 2 streams | "),
+        ("footprint.py", "--requests 2 --max-load-seconds 600", "| KV of 256 tokens in "),
+    ],
+)
+def test_the_scripts_still_drive_the_command(paceline, tmp_path, script, flags, row):
+    model = make_tiny_llama(tmp_path, vocab_size=TOKEN_IDS.stop)
+    options = ["--model", model, "--paceline", paceline, *flags.split()]
+    done = run(sys.executable, BENCH / script, *options)
+    assert done.returncode == 0, done.stderr
+    assert row in done.stdout
