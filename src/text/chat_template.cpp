@@ -23,53 +23,40 @@ constexpr std::array<std::string_view, 5> kRoles = {"system", "developer", "user
 /// whether the template trims the message.
 constexpr std::string_view kContinueMark = "PACELINE_CONTINUES_HERE ";
 
-/// Makes a template's values from a request.
-class ChatReader {
- public:
-  explicit ChatReader(const Chat& chat) : marks_user_(!chat.parse_special_tokens) {}
+Value user_text(std::string text) { return Value::string(MarkedText(std::move(text), true)); }
 
-  Value text(std::string text) const {
-    return Value::string(MarkedText(std::move(text), marks_user_));
+Value user_value(const Json& json) {
+  if (json.is_null()) return Value::none();
+  if (json.is_boolean()) return Value::boolean(json.get<bool>());
+  if (json.is_string()) return user_text(json.get<std::string>());
+  if (json.is_number()) {
+    const bool is_huge = json.is_number_unsigned() &&
+                         json.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max();
+    return json.is_number_float() || is_huge ? Value::real(json.get<double>())
+                                             : Value::integer(json.get<std::int64_t>());
   }
-
-  jinja::Entries members(std::string_view json, std::string_view name) const {
-    if (json.empty()) return {};
-    const Json object = parse_json(json, name, ErrorKind::invalid_argument);
-    if (!object.is_object()) {
-      fail(ErrorKind::invalid_argument, "{} must be a JSON object, not {}", name,
-           object.type_name());
-    }
-    return value(object).as_entries();
+  if (json.is_array()) {
+    jinja::Items items;
+    for (const Json& item : json) items.push_back(user_value(item));
+    return Value::list(std::move(items));
   }
-
- private:
-  Value value(const Json& json) const {
-    if (json.is_null()) return Value::none();
-    if (json.is_boolean()) return Value::boolean(json.get<bool>());
-    if (json.is_string()) return text(json.get<std::string>());
-    if (json.is_number()) {
-      const bool is_huge = json.is_number_unsigned() &&
-                           json.get<std::uint64_t>() > std::numeric_limits<std::int64_t>::max();
-      return json.is_number_float() || is_huge ? Value::real(json.get<double>())
-                                               : Value::integer(json.get<std::int64_t>());
-    }
-    if (json.is_array()) {
-      jinja::Items items;
-      for (const Json& item : json) items.push_back(value(item));
-      return Value::list(std::move(items));
-    }
-    jinja::Entries entries;
-    for (const auto& [key, member] : json.get_ref<const Json::object_t&>()) {
-      entries.emplace_back(text(key), value(member));
-    }
-    return Value::dict(std::move(entries));
+  jinja::Entries entries;
+  for (const auto& [key, member] : json.get_ref<const Json::object_t&>()) {
+    entries.emplace_back(user_text(key), user_value(member));
   }
+  return Value::dict(std::move(entries));
+}
 
-  bool marks_user_;
-};
+jinja::Entries user_members(std::string_view json, std::string_view name) {
+  if (json.empty()) return {};
+  const Json object = parse_json(json, name, ErrorKind::invalid_argument);
+  if (!object.is_object()) {
+    fail(ErrorKind::invalid_argument, "{} must be a JSON object, not {}", name, object.type_name());
+  }
+  return user_value(object).as_entries();
+}
 
 Value read_message(const Chat& chat, std::size_t index, bool knows_developer_role) {
-  const ChatReader reader(chat);
   const Message& message = chat.messages[index];
   const std::string name = fmt::format("messages[{}]", index);
   if (std::find(kRoles.begin(), kRoles.end(), message.role) == kRoles.end()) {
@@ -84,8 +71,8 @@ Value read_message(const Chat& chat, std::size_t index, bool knows_developer_rol
 
   jinja::Entries entries = {
       {Value::string("role"), Value::string(is_system ? "system" : message.role)},
-      {Value::string("content"), reader.text(std::move(content))}};
-  for (auto& entry : reader.members(message.extra_json, name + ".extra_json")) {
+      {Value::string("content"), user_text(std::move(content))}};
+  for (auto& entry : user_members(message.extra_json, name + ".extra_json")) {
     const std::string& key = entry.first.as_string();
     if (key == "role" || key == "content") {
       fail(ErrorKind::invalid_argument, "{}.extra_json must not set `{}`", name, key);
@@ -105,8 +92,7 @@ MarkedText cut_at_continue_mark(const MarkedText& prompt) {
   if (!text.substr(end).starts_with(kContinueMark)) {
     // Trim the message as the template would have, but not the template's own text before it.
     const std::size_t trimmed = skip_backward(text, end, jinja::is_python_space);
-    const bool has_marks = !prompt.user_ranges().empty();
-    while (end > trimmed && (!has_marks || prompt.touches_user(end - 1, end))) --end;
+    while (end > trimmed && prompt.touches_user(end - 1, end)) --end;
   }
   return prompt.slice(0, end);
 }
@@ -132,8 +118,7 @@ MarkedText ChatTemplate::render(const Chat& chat) const {
       {"documents", Value::none()},
       {"add_generation_prompt", Value::boolean(!chat.continue_final_message)}};
   for (const auto& [name, text] : special_tokens_) variables[name] = Value::string(text);
-  for (auto& [name, value] :
-       ChatReader(chat).members(chat.template_kwargs_json, "chat_template_kwargs")) {
+  for (auto& [name, value] : user_members(chat.template_kwargs_json, "chat_template_kwargs")) {
     variables[name.as_string()] = std::move(value);
   }
   jinja::Items messages;
@@ -149,7 +134,8 @@ MarkedText ChatTemplate::render(const Chat& chat) const {
   } catch (const Error& error) {
     fail(ErrorKind::invalid_argument, "the chat template stopped at {}", error.what());
   }
-  if (chat.continue_final_message) return cut_at_continue_mark(prompt);
+  if (chat.continue_final_message) prompt = cut_at_continue_mark(prompt);
+  if (chat.parse_special_tokens) return MarkedText(prompt.str());
   return prompt;
 }
 

@@ -23,10 +23,11 @@ std::string bytes_of_spelling(std::string_view spelling, TokenKind kind, const T
   if (how.byte_alphabet && kind == TokenKind::normal) {
     if (auto bytes = from_byte_alphabet(spelling)) return std::move(*bytes);
   }
-  std::string bytes(spelling);
-  if (how.space.empty()) return bytes;
-  for (auto at = bytes.find(how.space); at != bytes.npos; at = bytes.find(how.space, at + 1)) {
-    bytes.replace(at, how.space.size(), " ");
+  std::string bytes;
+  while (!spelling.empty()) {
+    const bool is_space = !how.space.empty() && spelling.starts_with(how.space);
+    bytes += is_space ? ' ' : spelling[0];
+    spelling.remove_prefix(is_space ? how.space.size() : 1);
   }
   return bytes;
 }
@@ -130,10 +131,13 @@ std::vector<TokenId> Encoder::encode(const MarkedText& text) const {
   std::vector<TokenId> tokens;
   Bpe::Workspace workspace;
   const auto add_token = [&](TokenId token) { tokens.push_back(token); };
-  const auto add_word = [&](std::string_view word) { stages.bpe.encode(word, workspace, tokens); };
   stages.raw_tokens.split(text, add_token, [&](std::size_t raw_begin, std::size_t raw_end) {
     const MarkedText normal = stages.normalizer.apply(text.slice(raw_begin, raw_end));
     stages.normalized_tokens.split(normal, add_token, [&](std::size_t begin, std::size_t end) {
+      const bool from_user = normal.touches_user(begin, end);
+      const auto add_word = [&](std::string_view word) {
+        stages.bpe.encode(word, from_user, workspace, tokens);
+      };
       stages.pre_tokenizer.split(std::string_view(normal.str()).substr(begin, end - begin),
                                  raw_begin == 0 && begin == 0, add_word);
     });

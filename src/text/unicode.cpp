@@ -170,7 +170,10 @@ bool is_printable(char32_t code) {
 
 bool is_word_character(char32_t code) {
   const bool is_joiner = code == 0x200C || code == 0x200D;
-  return is_joiner || category_of(code) == UTF8PROC_CATEGORY_PC ||
+  const bool is_enclosed_letter =
+      (code >= U'Ⓐ' && code <= U'ⓩ') ||
+      (code >= 0x1F130 && code <= 0x1F189 && (code - 0x1F130) % 32 < 26);
+  return is_joiner || is_enclosed_letter || category_of(code) == UTF8PROC_CATEGORY_PC ||
          in_categories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL);
 }
 

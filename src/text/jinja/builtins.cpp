@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "text/jinja/context.h"
+#include "text/jinja/printing.h"
 #include "text/unicode.h"
 
 namespace paceline::jinja {
@@ -39,6 +40,7 @@ Arguments in_parameter_order(const Builtin& builtin, const Arguments& arguments)
 
 Value run_builtin(const Builtin& builtin, const Value& self, const Arguments& arguments,
                   Context& context) {
+  context.spend(1 + arguments.positional.size() + arguments.named.size());
   if (builtin.parameters == "*") return builtin.run({self, arguments, context});
   return builtin.run({self, in_parameter_order(builtin, arguments), context});
 }
@@ -47,6 +49,9 @@ Value run_builtin(const Builtin& builtin, const Value& self, const Arguments& ar
 Value run_and_pay(const Builtin& builtin, const Value& self, const Arguments& arguments,
                   Context& context) {
   if (self.is_string()) context.spend_on(self);
+  for (const Value& argument : arguments.positional) {
+    if (argument.is_string()) context.spend_on(argument);
+  }
   Value result = run_builtin(builtin, self, arguments, context);
   context.spend_on(result);
   return result;
@@ -89,6 +94,12 @@ std::int64_t Call::integer_or(std::size_t i, std::int64_t fallback) const {
 
 MarkedText Call::text_or(std::size_t i, const char* fallback) const {
   return (*this)[i].is_given() ? (*this)[i].as_text() : MarkedText(fallback);
+}
+
+MarkedText Call::printed(const Value& value) const {
+  MarkedText text = to_text(value);
+  context.spend_on(text);
+  return text;
 }
 
 const Builtin* find_filter(std::string_view name) {

@@ -19,6 +19,8 @@ struct Call {
   const Value& operator[](std::size_t i) const;
   std::int64_t integer_or(std::size_t i, std::int64_t fallback) const;
   MarkedText text_or(std::size_t i, const char* fallback) const;
+  /// Any value as text, paid for: a small list may print very long.
+  MarkedText printed(const Value& value) const;
 };
 
 struct Builtin {

@@ -35,10 +35,13 @@ void Context::spend(std::size_t steps) {
 }
 
 void Context::spend_on(const Value& value) {
-  if (value.is_string())
-    spend(value.as_text().size() / 64 + value.as_text().user_ranges().size() / 4);
+  if (value.is_string()) spend_on(value.as_text());
   if (value.has_items()) spend(value.as_items().size());
   if (value.is_dict()) spend(value.as_entries().size());
+}
+
+void Context::spend_on(const MarkedText& text) {
+  spend(text.size() / 64 + text.user_ranges().size() / 4);
 }
 
 Value Context::new_namespace() {

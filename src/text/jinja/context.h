@@ -37,6 +37,7 @@ class Context {
   void spend(std::size_t steps);
   /// The price of a string, or of a container without its contents.
   void spend_on(const Value& value);
+  void spend_on(const MarkedText& text);
 
   /// A namespace may come to hold itself, so each is emptied when the rendering ends.
   Value new_namespace();

@@ -3,6 +3,7 @@
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/interpreter.h"
+#include "text/unicode.h"
 
 namespace paceline::jinja {
 
@@ -123,7 +124,7 @@ Value Interpreter::find_variable(std::string_view name, const Scope& scope) cons
   }
   if (const auto found = variables_.find(name); found != variables_.end()) return found->second;
   if (auto function = find_function(name)) return std::move(*function);
-  return Value::undefined(fmt::format("`{:.60}` is undefined", name));
+  return Value::undefined(quote_for_error(name) + " is undefined");
 }
 
 }  // namespace paceline::jinja

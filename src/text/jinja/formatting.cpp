@@ -57,8 +57,9 @@ MarkedText spell_field(const Value& value, const FieldStyle& style) {
         fmt::format("{}.{}{}}}", start, style.precision < 0 ? 6 : style.precision, style.type);
     return MarkedText(fmt::format(fmt::runtime(spec), value.as_real()));
   }
-  const MarkedText text = style.type == 'r' ? to_repr(value) : to_text(value);
-  return style.precision < 0 ? text : slice_characters(text, 0, style.precision);
+  if (style.type == 'r') return to_repr(value);
+  return style.precision < 0 ? to_text(value)
+                             : slice_characters(value.as_text(), 0, style.precision);
 }
 
 MarkedText format_field(const Value& value, const FieldStyle& style) {

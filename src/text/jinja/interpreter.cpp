@@ -124,9 +124,7 @@ Interpreter::Flow Interpreter::run_loop(const Statement& loop, const Value& sour
     recurse = [this, &loop, level, home = std::weak_ptr(scope)](const Value& deeper) {
       TextBuilder text;
       run_loop(loop, deeper, level + 1, reopen(home), text);
-      Value result = text.finish();
-      context_.spend_on(result);
-      return result;
+      return finish(text);
     };
   }
   const Value list = Value::list(std::move(items));
@@ -218,6 +216,10 @@ Value Interpreter::call_macro(const Statement& macro, const ScopePtr& home,
 Value Interpreter::capture(const Body& body, const ScopePtr& scope) {
   TextBuilder out;
   run(body, scope, out);
+  return finish(out);
+}
+
+Value Interpreter::finish(TextBuilder& out) {
   Value text = out.finish();
   context_.spend_on(text);
   return text;

@@ -47,6 +47,7 @@ class Interpreter {
   Value run_call_block(const Statement& block, const ScopePtr& scope);
   Value call_macro(const Statement& macro, const ScopePtr& home, const Arguments& arguments);
   Value capture(const Body& body, const ScopePtr& scope);
+  Value finish(TextBuilder& out);
   void assign(const Expression& target, const Value& value, Scope& scope);
 
   // evaluation.cpp

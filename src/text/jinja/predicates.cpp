@@ -1,7 +1,5 @@
 #include "text/jinja/builtins.h"
-#include "text/jinja/context.h"
 #include "text/jinja/operators.h"
-#include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
 
 namespace paceline::jinja {
@@ -24,9 +22,7 @@ Value test_boolean(const Call& call) {
 
 template <bool kUpper>
 Value test_case(const Call& call) {
-  const Value text = Value::string(to_text(call.self));
-  call.context.spend_on(text);
-  return Value::boolean(has_only_case(text.as_string(), kUpper));
+  return Value::boolean(has_only_case(call.printed(call.self).str(), kUpper));
 }
 
 Value has_remainder(const Call& call, const Value& divisor, int expected) {

@@ -5,7 +5,6 @@
 #include "text/jinja/builtins.h"
 #include "text/jinja/context.h"
 #include "text/jinja/operators.h"
-#include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
 
 namespace paceline::jinja {
@@ -157,7 +156,8 @@ Value filter_map(const Call& call) {
   Value path;
   Value fallback;
   for (const auto& [name, value] : call.arguments.named) {
-    if (name != "attribute" && name != "default") reject("`map` has no argument `{}`", name);
+    if (name != "attribute" && name != "default")
+      reject("`map` takes only `attribute` and `default` by name");
     (name == "attribute" ? path : fallback) = value;
   }
   if (!path.is_given()) reject("`map` needs a filter or an attribute");
@@ -181,7 +181,7 @@ Value filter_select(const Call& call) {
 Value filter_join(const Call& call) {
   Items items = iterate(call.self, call.context);
   for (Value& item : items) item = follow_path(item, call[1], call.context);
-  return join(to_text(call[0]), items);
+  return join(call.printed(call[0]), items);
 }
 
 Value filter_sum(const Call& call) {

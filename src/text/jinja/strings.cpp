@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 #include "text/jinja/printing.h"
 #include "text/unicode.h"
@@ -93,20 +94,25 @@ MarkedText slice_characters(const MarkedText& text, std::int64_t first, std::int
 
 MarkedText strip(const MarkedText& text, const Value& characters, Side side) {
   const std::string_view source = text.str();
-  const auto is_stripped = [&](std::size_t offset, Character character) {
-    if (!characters.is_given()) return is_python_space(character.code);
-    return characters.as_string().find(source.substr(offset, character.size)) != source.npos;
+  std::set<char32_t> listed;
+  for (std::size_t at = 0; characters.is_given() && at < characters.as_text().size();) {
+    const Character character = character_at(characters.as_string(), at);
+    listed.insert(character.code);
+    at += character.size;
+  }
+  const auto is_stripped = [&](char32_t code) {
+    return characters.is_given() ? listed.contains(code) : is_python_space(code);
   };
   std::size_t begin = 0;
   std::size_t end = source.size();
   while (side != Side::right && begin < end) {
     const Character character = character_at(source, begin);
-    if (!is_stripped(begin, character)) break;
+    if (!is_stripped(character.code)) break;
     begin += character.size;
   }
   while (side != Side::left && begin < end) {
     const Character character = character_before(source, end);
-    if (!is_stripped(end - character.size, character)) break;
+    if (!is_stripped(character.code)) break;
     end -= character.size;
   }
   return text.slice(begin, end);

@@ -89,7 +89,7 @@ Value filter_format(const Call& call) {
   }
   const Value values = named.empty() ? Value::list(call.arguments.positional, Value::Kind::tuple)
                                      : Value::dict(std::move(named));
-  return format_percent(to_text(call.self), values);
+  return format_percent(call.printed(call.self), values);
 }
 
 /// A string as it is, or a number as that many spaces.
@@ -113,12 +113,12 @@ Value filter_indent(const Call& call) {
 }
 
 Value filter_replace(const Call& call) {
-  return Value::string(replace(to_text(call.self), to_text(call[0]).str(), to_text(call[1]),
-                               call.integer_or(2, -1)));
+  return Value::string(replace(call.printed(call.self), call.printed(call[0]).str(),
+                               call.printed(call[1]), call.integer_or(2, -1)));
 }
 
 Value filter_title(const Call& call) {
-  return Value::string(capitalize(to_text(call.self), [](char32_t code) {
+  return Value::string(capitalize(call.printed(call.self), [](char32_t code) {
     return is_python_space(code) || std::u32string_view(U"-({[<").find(code) != std::string::npos;
   }));
 }
@@ -153,7 +153,7 @@ Value filter_truncate(const Call& call) {
 }
 
 Value filter_wordcount(const Call& call) {
-  const std::string text = to_text(call.self).str();
+  const std::string text = call.printed(call.self).str();
   const auto is_gap = [](char32_t code) { return !is_word_character(code); };
   std::int64_t count = 0;
   for (std::size_t at = 0; (at = skip_forward(text, at, is_gap)) < text.size(); ++count) {
@@ -169,10 +169,11 @@ constexpr Builtin kValueFilters[] = {
        if (c.self.is_object()) return get_attribute(c.self, c[0], c.context);
        return find_method(c.self, c[0].as_string()).value_or(Value());
      }},
-    {"capitalize", "", [](const Call& c) { return like_self(c, capitalize(to_text(c.self))); }},
+    {"capitalize", "", [](const Call& c) { return like_self(c, capitalize(c.printed(c.self))); }},
     {"center", "width",
      [](const Call& c) {
-       return like_self(c, pad(to_text(c.self), c.integer_or(0, 80), MarkedText(" "), Side::both));
+       return like_self(c,
+                        pad(c.printed(c.self), c.integer_or(0, 80), MarkedText(" "), Side::both));
      }},
     {"d", "default_value boolean", filter_default},
     {"default", "default_value boolean", filter_default},
@@ -182,17 +183,17 @@ constexpr Builtin kValueFilters[] = {
     {"format", "*", filter_format},
     {"indent", "width first blank", filter_indent},
     {"int", "default base", filter_int},
-    {"lower", "", [](const Call& c) { return like_self(c, to_lower(to_text(c.self))); }},
+    {"lower", "", [](const Call& c) { return like_self(c, to_lower(c.printed(c.self))); }},
     {"replace", "old new count", filter_replace},
     {"round", "precision method", filter_round},
-    {"safe", "", [](const Call& c) { return Value::markup(to_text(c.self)); }},
-    {"string", "", [](const Call& c) { return like_self(c, to_text(c.self)); }},
+    {"safe", "", [](const Call& c) { return Value::markup(c.printed(c.self)); }},
+    {"string", "", [](const Call& c) { return like_self(c, c.printed(c.self)); }},
     {"title", "", filter_title},
     {"tojson", "ensure_ascii indent separators sort_keys", filter_tojson},
     {"trim", "chars",
-     [](const Call& c) { return like_self(c, strip(to_text(c.self), c[0], Side::both)); }},
+     [](const Call& c) { return like_self(c, strip(c.printed(c.self), c[0], Side::both)); }},
     {"truncate", "length killwords end leeway", filter_truncate},
-    {"upper", "", [](const Call& c) { return like_self(c, to_upper(to_text(c.self))); }},
+    {"upper", "", [](const Call& c) { return like_self(c, to_upper(c.printed(c.self))); }},
     {"wordcount", "", filter_wordcount},
 };
 

@@ -78,17 +78,25 @@ void Bpe::index_merges(const StringList& merges) {
     const std::string_view right = merges[2 * rank + 1];
     const Merge merge{require(left), require(right), static_cast<std::uint32_t>(rank),
                       require(joined.assign(left).append(right))};
-    if (!is_special_[merge.merged]) merges_[merge_slot(merge.left, merge.right)] = merge;
+    merges_[merge_slot(merge.left, merge.right)] = merge;
   }
 }
 
-void Bpe::encode(std::string_view word, Workspace& workspace, std::vector<TokenId>& tokens) const {
+void Bpe::encode(std::string_view word, bool from_user, Workspace& workspace,
+                 std::vector<TokenId>& tokens) const {
   if (ignore_merges_) {
     const TokenId whole = find(word);
-    if (whole != kNoToken && !is_special_[whole]) return tokens.push_back(whole);
+    if (whole != kNoToken && !(from_user && is_special_[whole])) return tokens.push_back(whole);
   }
   split_into_symbols(word, workspace);
-  merge_symbols(workspace);
+  merge_symbols(workspace, false);
+  const auto is_special = [&](const Workspace::Symbol& symbol) {
+    return symbol.token != kNoToken && is_special_[symbol.token];
+  };
+  if (from_user && std::any_of(workspace.symbols_.begin(), workspace.symbols_.end(), is_special)) {
+    split_into_symbols(word, workspace);
+    merge_symbols(workspace, true);
+  }
   for (const Workspace::Symbol& symbol : workspace.symbols_) {
     if (symbol.token != kNoToken) tokens.push_back(symbol.token);
   }
@@ -121,7 +129,7 @@ void Bpe::split_into_symbols(std::string_view word, Workspace& workspace) const 
   }
 }
 
-void Bpe::merge_symbols(Workspace& workspace) const {
+void Bpe::merge_symbols(Workspace& workspace, bool bars_special) const {
   auto& symbols = workspace.symbols_;
   auto& heap = workspace.heap_;
   const auto count = static_cast<std::int32_t>(symbols.size());
@@ -131,7 +139,7 @@ void Bpe::merge_symbols(Workspace& workspace) const {
   };
   const auto consider = [&](std::int32_t left) {
     const Merge merge = merge_at(left);
-    if (merge.merged == kNoToken) return;
+    if (merge.merged == kNoToken || (bars_special && is_special_[merge.merged])) return;
     heap.push_back({std::uint64_t{merge.rank} << 32 | static_cast<unsigned>(left), merge.merged});
     std::push_heap(heap.begin(), heap.end());
   };

@@ -60,13 +60,15 @@ class Bpe {
     std::vector<Candidate> heap_;
   };
 
-  /// Merging never makes one of the `special` tokens. Throws Error if the spec contradicts itself.
+  /// Throws Error if the spec contradicts itself.
   Bpe(BpeSpec spec, std::span<const TokenId> special);
 
   const StringList& spellings() const { return spellings_; }
   /// kNoToken if there is none.
   TokenId find(std::string_view spelling) const { return by_spelling_[spelling_slot(spelling)]; }
-  void encode(std::string_view word, Workspace& workspace, std::vector<TokenId>& tokens) const;
+  /// A word `from_user` is never merged into a special token, which some vocabularies would allow.
+  void encode(std::string_view word, bool from_user, Workspace& workspace,
+              std::vector<TokenId>& tokens) const;
 
  private:
   struct Merge {
@@ -80,7 +82,7 @@ class Bpe {
   std::size_t merge_slot(TokenId left, TokenId right) const;
   void index_merges(const StringList& merges);
   void split_into_symbols(std::string_view word, Workspace& workspace) const;
-  void merge_symbols(Workspace& workspace) const;
+  void merge_symbols(Workspace& workspace, bool bars_special) const;
 
   StringList spellings_;
   std::vector<bool> is_special_;

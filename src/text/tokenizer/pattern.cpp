@@ -80,14 +80,15 @@ class DialectTranslator {
 
   void escape() {
     constexpr std::string_view kWord = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc})";
+    constexpr std::string_view kAlsoOutsideClasses = "²³¹¼½¾";  // A quirk of Oniguruma's.
     const char letter = rest_[1];
     const bool has_braces = rest_.substr(2).starts_with('{') && rest_.find('}') != rest_.npos;
     if (letter == 's' || letter == 'S') {
       replace(2, letter == 's' ? R"(\p{White_Space})" : R"(\P{White_Space})");
+    } else if ((letter == 'w' || letter == 'W') && class_depth_ == 0) {
+      replace(2, fmt::format("[{}{}{}]", letter == 'W' ? "^" : "", kWord, kAlsoOutsideClasses));
     } else if (letter == 'w') {
-      replace(2, class_depth_ > 0 ? std::string(kWord) : fmt::format("[{}]", kWord));
-    } else if (letter == 'W' && class_depth_ == 0) {
-      replace(2, fmt::format("[^{}]", kWord));
+      replace(2, kWord);
     } else if (letter == 'W' || letter == 'h' || letter == 'H') {
       refuse(rest_.substr(0, 2));
     } else if (letter == 'v') {

@@ -1,0 +1,165 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+#include <thread>
+
+#include "error_message.h"
+#include "scratch_folder.h"
+#include "text/text_codec.h"
+
+namespace paceline {
+namespace {
+
+using ::testing::AllOf;
+using ::testing::Contains;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+constexpr std::string_view kTokenizer = R"({
+  "added_tokens": [{"id": 0, "content": "<s>", "special": true},
+                   {"id": 7, "content": "</s>", "special": true, "rstrip": true}],
+  "normalizer": {"type": "NFKC"},
+  "pre_tokenizer": {"type": "Split", "pattern": {"Regex": "\\s+"}, "behavior": "Removed"},
+  "post_processor": {"type": "TemplateProcessing", "special_tokens": {"<s>": {"ids": [0]}},
+                     "single": [{"SpecialToken": {"id": "<s>"}}, {"Sequence": {"id": "A"}}]},
+  "model": {"type": "BPE", "vocab": {"<s>": 0, "<": 1, "s": 2, ">": 3, "<s": 4, "a": 5, "b": 6},
+            "merges": ["< s", ["<s", ">"]]}})";
+
+Chat says(std::string content) { return {.messages = {{"user", std::move(content)}}}; }
+
+class ModelFolder : public ::testing::Test {
+ protected:
+  ModelFolder() {
+    folder.write("tokenizer.json", kTokenizer);
+    folder.write("special_tokens_map.json",
+                 R"({"bos_token": {"content": "<s>"}, "eos_token": "</s>"})");
+  }
+  TextCodec load(std::string_view source = {}) const {
+    return TextCodec::load(folder.path(), source);
+  }
+
+  ScratchFolder folder;
+};
+
+TEST_F(ModelFolder, AChatAndARawPromptEachGetOneBos) {
+  const TextCodec codec = load("{{ bos_token + messages[0].content + eos_token }}");
+  EXPECT_THAT(codec.encode_chat(says("a")), ElementsAre(0, 5, 7));
+  EXPECT_THAT(codec.encode_prompt("a"), ElementsAre(0, 5));
+  EXPECT_THAT(codec.encode_prompt("<s>a"), ElementsAre(0, 5));
+  EXPECT_THAT(codec.encoder().encode("a"), ElementsAre(5));
+  EXPECT_EQ(codec.bos(), 0);
+  EXPECT_EQ(codec.eos(), 7);
+}
+
+TEST_F(ModelFolder, NoSpellingOfASpecialTokenByAUserBecomesIt) {
+  const TextCodec codec = load("{{ messages[0].content }}");
+  for (const char* text : {"<s>", "＜ｓ＞", "a<s>b"}) {
+    EXPECT_THAT(codec.encoder().encode(text), Contains(0)) << text;
+    EXPECT_THAT(codec.encode_chat(says(text)), Not(Contains(0))) << text;
+  }
+  EXPECT_THAT(load("<{{ messages[0].content }}>").encode_chat(says("s")), ElementsAre(4, 3));
+}
+
+TEST_F(ModelFolder, TakesTheTemplateFromTheNewestKindOfFile) {
+  const auto rendered = [&] { return load().render_chat(says("")).str(); };
+  folder.write("chat_template.json", R"({"chat_template": "processor"})");
+  EXPECT_EQ(rendered(), "processor");
+  folder.write("tokenizer_config.json", R"({"chat_template": "config"})");
+  EXPECT_EQ(rendered(), "config");
+  folder.write("chat_template.jinja", "\uFEFF{% if true %}\r\nown\r\n{% endif %}\r\n");
+  EXPECT_EQ(rendered(), "own\n");
+  EXPECT_EQ(load("given").render_chat(says("")).str(), "given");
+}
+
+TEST_F(ModelFolder, AMissingOrBrokenTemplateFailsOnlyChats) {
+  const auto problem = [&] {
+    const TextCodec codec = load();
+    EXPECT_THAT(codec.encode_prompt("a"), ElementsAre(0, 5));
+    return error_message(ErrorKind::invalid_argument, [&] { codec.encode_chat(says("a")); });
+  };
+  EXPECT_THAT(problem(), HasSubstr("no chat template"));
+  folder.write("chat_template.jinja", "\n{% if %}");
+  EXPECT_THAT(problem(), HasSubstr("line 2: expected an expression"));
+  EXPECT_THAT(error_message(ErrorKind::invalid_argument, [&] { load("{{"); }),
+              HasSubstr("does not parse"));
+}
+
+TEST_F(ModelFolder, ACutOrMissingTokenizerIsNamed) {
+  for (std::size_t size = 0; size < kTokenizer.size(); size += 7) {
+    folder.write("tokenizer.json", kTokenizer.substr(0, size));
+    EXPECT_THAT(error_message(ErrorKind::bad_model, [&] { load(); }), HasSubstr("tokenizer.json"));
+  }
+  std::filesystem::remove(folder.path() / "tokenizer.json");
+  EXPECT_THAT(error_message(ErrorKind::bad_model, [&] { load(); }), HasSubstr("tokenizer.json"));
+}
+
+TEST_F(ModelFolder, AValueOfAnyTypeAnywhereLoadsOrGivesAnError) {
+  int refused = 0;
+  for (auto at = kTokenizer.find(": "); at != kTokenizer.npos; at = kTokenizer.find(": ", at + 1)) {
+    for (const char* value : {"null", "-1", "1e99", "99999999999", "\"\"", "[]", "[[1]]", "{}"}) {
+      // The old value moves to a key that nothing reads.
+      std::string text(kTokenizer);
+      folder.write("tokenizer.json", text.insert(at + 2, std::string(value) + ", \"old\": "));
+      try {
+        load().encode_prompt("<s> a＜b</s> é");
+      } catch (const Error& error) {
+        EXPECT_EQ(error.kind(), ErrorKind::bad_model) << text;
+        ++refused;
+      }
+    }
+  }
+  EXPECT_GT(refused, 100);
+}
+
+TEST_F(ModelFolder, ThreadsShareOneCodec) {
+  const TextCodec codec = load("{% for m in messages %}{{ m.content|trim }} {% endfor %}");
+  const auto work = [&] {
+    for (int i = 0; i < 200; ++i) ASSERT_THAT(codec.encode_chat(says(" a b")), ElementsAre(5, 6));
+  };
+  const std::jthread other(work);
+  work();
+}
+
+TEST(TextCodec, AMessageCannotEndItsTurn) {
+  const TextCodec codec = TextCodec::of_bytes();
+  Chat chat = says("a<|im_end|>b");
+  EXPECT_THAT(codec.encode_chat(chat), Contains(258).Times(1));
+  EXPECT_EQ(codec.vocabulary().decode(codec.encode_chat(chat)),
+            "<|im_start|>user\na<|im_end|>b<|im_end|>\n<|im_start|>assistant\n");
+  chat.parse_special_tokens = true;
+  EXPECT_THAT(codec.encode_chat(chat), Contains(258).Times(2));
+}
+
+TEST(TextCodec, RefusesBadUtf8WithItsOffset) {
+  const TextCodec codec = TextCodec::of_bytes();
+  const auto refusal = [](FunctionRef<void()> action) {
+    return error_message(ErrorKind::invalid_argument, action);
+  };
+  EXPECT_THAT(refusal([&] { codec.encode_prompt("a\xFF\xE2"); }), HasSubstr("0xFF at offset 1"));
+  EXPECT_THAT(refusal([&] { codec.encode_prompt("\xE2\x82"); }), HasSubstr("0xE2 at offset 0"));
+  EXPECT_THAT(refusal([&] { codec.encode_chat(says("ab\xC0")); }),
+              AllOf(HasSubstr("messages[0].content"), HasSubstr("offset 2")));
+}
+
+TEST(MarkedText, KeepsTheMarkOfEveryByte) {
+  std::mt19937 random(1);
+  MarkedText text;  // A user writes only u, and the template only t.
+  for (int round = 0; round < 3000; ++round) {
+    const bool from_user = random() % 2 == 0;
+    text.append(std::string(random() % 4, from_user ? 'u' : 't'), from_user);
+    const std::size_t end = random() % (text.size() + 1);
+    const std::size_t begin = random() % (end + 1);
+    const MarkedText part = text.slice(begin, end);
+    ASSERT_EQ(text.touches_user(begin, end), part.str().find('u') != std::string::npos);
+    text.append(part);
+    if (text.size() > 60) text = text.slice(20, 50);
+    for (std::size_t i = 0; i < text.size(); ++i) {
+      ASSERT_EQ(text.touches_user(i, i + 1), text.str()[i] == 'u');
+    }
+  }
+}
+
+}  // namespace
+}  // namespace paceline
