@@ -9,7 +9,13 @@ namespace paceline {
 using TokenId = std::int32_t;
 
 /// The precision that a model's matrices run at.
-enum class WeightType { f32, bf16, q8 };
+enum class WeightType {
+  f32,
+  bf16,
+  q8,
+  q4,
+  stored,  ///< Each tensor as its file has it: the default for a GGUF.
+};
 
 /// The precision that keys and values are cached at.
 enum class KvType { f32, f16, bf16, q8 };

@@ -4,20 +4,26 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/element_type.h"
+
 namespace paceline {
-
-enum class ElementType { f32, f16, bf16 };
-
-constexpr std::size_t element_bytes(ElementType type) { return type == ElementType::f32 ? 4 : 2; }
 
 /// A row-major tensor in host memory that someone else owns. `data` may be unaligned.
 struct TensorView {
   ElementType type = ElementType::f32;
   std::vector<std::int64_t> shape;
   const std::byte* data = nullptr;
+  /// If not 0, each run of this many rows is stored with its two halves interleaved, as GGUF stores
+  /// the query and key heads of some families.
+  int interleaved_rows = 0;
+
+  /// Where a row of a matrix is stored.
+  const std::byte* row(std::size_t index) const;
 };
 
-/// Widens `count` elements, starting at the flat index `first`.
+/// Widens `count` elements, starting at the flat index `first` in the order stored. Both are whole
+/// numbers of the type's units.
 void read_floats(const TensorView& tensor, std::size_t first, std::size_t count, float* out);
+void read_floats(ElementType type, const std::byte* stored, std::size_t count, float* out);
 
 }  // namespace paceline
