@@ -29,7 +29,9 @@ def to_jsonl(requests):
 
 def from_jsonl(data):
     """Splits bytes, not text, because text also splits at U+2028 and its like."""
-    return [json.loads(line) for line in (data.encode() if isinstance(data, str) else data).splitlines()]
+    return [
+        json.loads(line) for line in (data.encode() if isinstance(data, str) else data).splitlines()
+    ]
 
 
 @dataclass

@@ -1,0 +1,1 @@
+paceline_test(batch paceline_batch)

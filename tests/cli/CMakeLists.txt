@@ -1,0 +1,1 @@
+paceline_test(cli paceline_cli)

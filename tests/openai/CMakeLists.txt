@@ -1,0 +1,1 @@
+paceline_test(openai paceline_openai)
