@@ -8,10 +8,6 @@ function(paceline_room name)
   set(folder "${PROJECT_SOURCE_DIR}/src/${name}")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
   list(FILTER sources EXCLUDE REGEX "/src/(cli/main\\.cpp|backend/cuda/.*)$")
-  if(NOT sources) # BOOTSTRAP
-    file(CONFIGURE OUTPUT "${PROJECT_BINARY_DIR}/empty.cpp" CONTENT "") # BOOTSTRAP
-    set(sources "${PROJECT_BINARY_DIR}/empty.cpp") # BOOTSTRAP
-  endif() # BOOTSTRAP
   add_library(${target} STATIC ${sources})
 
   # Each instruction set is compiled for its own target, which must not leak into other files.
