@@ -1,8 +1,10 @@
 #include "formats/model_config.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/error.h"
+#include "formats/families.h"
 #include "formats/json_fields.h"
 
 namespace paceline {
@@ -109,6 +111,19 @@ void read_heads(const JsonFields& fields, ModelConfig& config) {
 }
 
 }  // namespace
+
+double yarn_magnitude(double factor, double strength) {
+  return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1;
+}
+
+double longrope_magnitude(double factor, int original_context) {
+  return factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original_context));
+}
+
+std::optional<ModelConfig> family_traits(const std::string& model_type) {
+  const Family* family = find_family(model_type);
+  return family == nullptr ? std::nullopt : std::optional(family->traits);
+}
 
 ModelConfig read_model_config(const std::filesystem::path& folder) {
   const std::filesystem::path path = folder / "config.json";
