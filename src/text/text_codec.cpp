@@ -128,6 +128,7 @@ TextCodec TextCodec::load(const fs::path& folder, std::string_view chat_template
   if (named.contains("eos_token")) codec.eos_ = codec.encoder_.find(named["eos_token"]);
   if (!chat_template.empty()) {
     codec.chat_template_.emplace(chat_template, named);
+    codec.chat_template_source_ = chat_template;
     return codec;
   }
   try {
@@ -137,6 +138,7 @@ TextCodec TextCodec::load(const fs::path& folder, std::string_view chat_template
            "the model has no chat template; send a raw prompt, or give one with --chat-template");
     }
     codec.chat_template_.emplace(*source, named);
+    codec.chat_template_source_ = *source;
     if (const auto for_tools = find_template(folder, config, "tool_use")) {
       codec.tool_template_.emplace(*for_tools, named);
     }
@@ -172,6 +174,12 @@ std::vector<TokenId> TextCodec::encode_prompt(std::string_view text) const {
 
 std::vector<TokenId> TextCodec::encode_chat(const Chat& chat) const {
   return encoder_.encode(render_chat(chat));
+}
+
+std::vector<TokenId> TextCodec::encode_any(const Prompt& prompt) const {
+  if (const auto* text = std::get_if<std::string>(&prompt)) return encode_prompt(*text);
+  if (const auto* chat = std::get_if<Chat>(&prompt)) return encode_chat(*chat);
+  return std::get<std::vector<TokenId>>(prompt);
 }
 
 MarkedText TextCodec::render_chat(const Chat& chat) const {

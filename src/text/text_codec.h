@@ -36,7 +36,10 @@ class TextCodec {
   std::vector<TokenId> encode_prompt(std::string_view text) const;
   /// A conversation: only what its template writes, so never a second BOS.
   std::vector<TokenId> encode_chat(const Chat& chat) const;
+  /// Text or a conversation as above, and token ids as they are.
+  std::vector<TokenId> encode_any(const Prompt& prompt) const;
   MarkedText render_chat(const Chat& chat) const;
+  const std::string& chat_template_source() const { return chat_template_source_; }
   /// Why chats would fail; empty if the model has a usable template.
   const std::string& chat_problem() const { return chat_problem_; }
 
@@ -48,6 +51,7 @@ class TextCodec {
   std::optional<TokenId> eos_;
   std::optional<ChatTemplate> chat_template_;
   std::optional<ChatTemplate> tool_template_;  ///< Some models have another for chats with tools.
+  std::string chat_template_source_;
   std::string chat_problem_;
 };
 

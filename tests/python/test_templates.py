@@ -135,6 +135,7 @@ VARIABLES = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:invalid escape sequence")
 def test_expressions(driver):
     for expression in read_cases("expressions.txt"):
         assert check(driver, f"{{{{ {expression} }}}}", **VARIABLES) is not None, expression

@@ -132,13 +132,13 @@ Value operate(Operator op, const Value& left, const Value& right, Context& conte
     case Operator::not_equal:
       return Value::boolean(equal(left, right, context) == (op == Operator::equal));
     case Operator::less:
-      return Value::boolean(compare(left, right, context) < 0);
+      return Value::boolean(std::is_lt(compare(left, right, context)));
     case Operator::less_equal:
-      return Value::boolean(compare(left, right, context) <= 0);
+      return Value::boolean(std::is_lteq(compare(left, right, context)));
     case Operator::greater:
-      return Value::boolean(compare(left, right, context) > 0);
+      return Value::boolean(std::is_gt(compare(left, right, context)));
     case Operator::greater_equal:
-      return Value::boolean(compare(left, right, context) >= 0);
+      return Value::boolean(std::is_gteq(compare(left, right, context)));
     case Operator::in:
     case Operator::not_in:
       return Value::boolean(contains(right, left, context) == (op == Operator::in));
@@ -152,9 +152,10 @@ Value operate(Operator op, const Value& left, const Value& right, Context& conte
 
 bool equal(const Value& a, const Value& b, Context& context) {
   context.spend(1);
-  if (a.is_number() && b.is_number()) return compare(a, b, context) == 0;
+  if (a.is_number() && b.is_number()) return std::is_eq(compare(a, b, context));
   if (a.kind() != b.kind()) return false;
-  if (a.is_string()) return a.as_text().size() == b.as_text().size() && compare(a, b, context) == 0;
+  if (a.is_string())
+    return a.as_text().size() == b.as_text().size() && std::is_eq(compare(a, b, context));
   if (a.is_object()) return &a.as_object() == &b.as_object();
   if (a.has_items()) {
     return std::equal(a.as_items().begin(), a.as_items().end(), b.as_items().begin(),

@@ -117,7 +117,7 @@ class JsonWriter {
   void write_object(Entries entries) {
     if (style_.sort_keys) {
       std::stable_sort(entries.begin(), entries.end(), [&](const auto& a, const auto& b) {
-        return compare(a.first, b.first, context_) < 0;
+        return std::is_lt(compare(a.first, b.first, context_));
       });
     }
     write_container("{}", entries.size(), [&](std::size_t i) {

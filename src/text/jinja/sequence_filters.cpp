@@ -50,7 +50,7 @@ Entries with_keys(const Items& items, const Value& path, const Value& case_sensi
 void sort_by_key(Entries& keyed, bool reverse, Context& context) {
   std::stable_sort(keyed.begin(), keyed.end(), [&](const auto& a, const auto& b) {
     const std::partial_ordering order = compare(a.first, b.first, context);
-    return reverse ? order > 0 : order < 0;
+    return reverse ? std::is_gt(order) : std::is_lt(order);
   });
 }
 

@@ -193,7 +193,7 @@ BpeSpec read_model(TokenizerFile& file) {
   if (type != "BPE") refuse_part("model", type, "BPE");
   for (const char* key : {"continuing_subword_prefix", "end_of_word_suffix", "dropout"}) {
     const Json& value = member_of(model, key);
-    if (!value.is_null() && value != "" && value != 0) {
+    if (value.is_string() ? !string_of(model, key).empty() : !value.is_null() && value != 0) {
       fail(ErrorKind::bad_model, "BPE with `{}` is not supported", key);
     }
   }
