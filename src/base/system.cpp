@@ -4,6 +4,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#if defined(__linux__) && defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
@@ -151,6 +155,16 @@ std::size_t available_memory(const fs::path& root) {
     bytes = std::min(bytes, memory_headroom(group));
   }
   return static_cast<std::size_t>(bytes);
+}
+
+bool has_arm_dot_product() {
+#if defined(__linux__) && defined(__aarch64__)
+  return (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#elif defined(__ARM_FEATURE_DOTPROD)
+  return true;
+#else
+  return false;
+#endif
 }
 
 Pages::Pages(std::size_t bytes, Size size) : size_(bytes) {

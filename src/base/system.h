@@ -14,6 +14,9 @@ int default_thread_count(const std::filesystem::path& root = "/");
 /// Bytes that this process can still take: the system's available memory, within the cgroup's limit.
 std::size_t available_memory(const std::filesystem::path& root = "/");
 
+/// Whether this is an Arm processor with the sdot instruction.
+bool has_arm_dot_product();
+
 /// Zeroed, page-aligned memory that costs nothing until it is touched.
 class Pages {
  public:

@@ -63,10 +63,13 @@ Options model_options(std::string& model) {
 
 Options engine_options(EngineOptions& engine) {
   return {
-      choice<WeightType>(
-          "--weights", engine.weights,
-          {{"f32", WeightType::f32}, {"bf16", WeightType::bf16}, {"q8", WeightType::q8}},
-          "Precision to run at (default: q8)"),
+      choice<WeightType>("--weights", engine.weights,
+                         {{"f32", WeightType::f32},
+                          {"bf16", WeightType::bf16},
+                          {"q8", WeightType::q8},
+                          {"q4", WeightType::q4},
+                          {"stored", WeightType::stored}},
+                         "Precision to run at (default: q8)"),
       choice<KvType>(
           "--kv-type", engine.kv_type,
           {{"f32", KvType::f32}, {"f16", KvType::f16}, {"bf16", KvType::bf16}, {"q8", KvType::q8}},

@@ -14,7 +14,7 @@
 namespace paceline {
 namespace {
 
-constexpr std::array kWeightNames = {"f32", "bf16", "q8"};
+constexpr std::array kWeightNames = {"f32", "bf16", "q8", "q4", "stored"};
 constexpr std::array kKvNames = {"f32", "f16", "bf16", "q8"};
 
 void log_line(const EngineOptions& options, const std::string& line) {

@@ -53,11 +53,27 @@ struct Product {
 
 class LoadedProduct {
  public:
+  LoadedProduct(Backend& backend, const Product& product, WeightType type,
+                const std::vector<TensorView>& tensors)
+      : backend_(backend),
+        product_(product),
+        norm_(backend.load_vector(product.norm)),
+        matrix_(backend.load_matrix(tensors, product.fusion, type)) {}
   LoadedProduct(Backend& backend, const Product& product, WeightType type)
-      : backend_(backend), product_(product), norm_(backend.load_vector(product.norm)) {
-    const TensorView tensors[] = {view_of(product.first, product.inputs),
-                                  view_of(product.second, product.inputs)};
-    matrix_ = backend.load_matrix(tensors, product.fusion, type);
+      : LoadedProduct(
+            backend, product, type,
+            {view_of(product.first, product.inputs), view_of(product.second, product.inputs)}) {}
+
+  Values embedding(TokenId token) const {
+    Batch batch(1);
+    batch.add_sequence(std::vector<BlockId>{0}, 0, {&token, 1});
+    const auto pass = backend_.make_pass({1, 1});
+    const auto output = backend_.make_rows(1, product_.inputs);
+    backend_.run(*pass, batch, *backend_.make_picks(),
+                 [&] { backend_.embed(*pass, *matrix_, *output); });
+    Values result(product_.inputs);
+    backend_.read_rows(*output, result);
+    return result;
   }
 
   Values operator()(std::span<const float> values) const {
@@ -209,6 +225,67 @@ TEST_P(Projecting, EmbedsFromEveryElementType) {
       }
     }
   }
+}
+
+/// Random bytes of a type, with weights of moderate size. `values` receives what they stand for.
+std::vector<std::byte> random_tensor(ElementType type, Values& values, std::mt19937& random) {
+  const ElementFormat& format = format_of(type);
+  std::vector<std::byte> bytes(stored_bytes(type, values.size()));
+  for (std::size_t first = 0; first < values.size(); first += format.unit_elements) {
+    const auto unit = std::span(bytes).subspan(stored_bytes(type, first), format.unit_bytes);
+    const auto weights = std::span(values).subspan(first, format.unit_elements);
+    do {
+      for (std::byte& byte : unit) byte = static_cast<std::byte>(random());
+      read_floats(type, unit.data(), weights.size(), weights.data());
+    } while (!std::ranges::all_of(weights, [](float weight) { return std::abs(weight) < 4; }));
+  }
+  return bytes;
+}
+
+TEST_P(Projecting, KeepsEveryStoredFormatAsItIs) {
+  if (!on_cpu()) GTEST_SKIP() << "only the CPU back end runs GGUF's formats";
+  const auto reference = make_reference();
+  std::mt19937 random(9);
+  for (int index = 1; index < kElementTypes; ++index) {
+    const auto type = static_cast<ElementType>(index);
+    SCOPED_TRACE(format_of(type).name);
+    // A fused matrix may change its format midway, as Q4_K_M's values do.
+    const ElementType other = is_quantised(type) ? ElementType::q8_0 : type;
+    Product product{.outputs = 32, .inputs = 512, .normed = true};
+    const std::vector<std::byte> first = random_tensor(type, product.first, random);
+    const std::vector<std::byte> second = random_tensor(other, product.second, random);
+    const std::vector<TensorView> tensors = {{type, {32, 512}, first.data()},
+                                             {other, {32, 512}, second.data()}};
+    const LoadedProduct run(*backend, product, WeightType::stored, tensors);
+    EXPECT_TRUE(same_bits(run.embedding(21), rows_of(product.first, 512, 21)));
+
+    const Values input = normal_values(15 * product.inputs, 10);
+    const Values together = run(input);
+    EXPECT_LT(relative_error(together, product.expected(input)), 1.2e-2);
+    for (const int count : {1, 2, 3, 6}) {
+      EXPECT_TRUE(same_bits(run(rows_of(input, 512, 9, count)), rows_of(together, 64, 9, count)));
+    }
+    if (type == ElementType::bf16) continue;
+    EXPECT_TRUE(same_bits(LoadedProduct(*reference, product, WeightType::stored, tensors)(input),
+                          together));
+  }
+}
+
+TEST_P(Projecting, QuantisesToFourBitsBetterThanByRange) {
+  if (!on_cpu()) GTEST_SKIP() << "only the CPU back end has q4";
+  const auto reference = make_reference();
+  for (const Product& product : products()) {
+    const Values input = normal_values(5 * product.inputs, 11);
+    const Values result = LoadedProduct(*backend, product, WeightType::q4)(input);
+    EXPECT_LT(relative_error(result, product.expected(input)), 0.13);
+    EXPECT_TRUE(same_bits(result, LoadedProduct(*reference, product, WeightType::q4)(input)));
+  }
+
+  // On normal weights, a grid from each block's least to its greatest is off by 0.078.
+  const Product product{.outputs = 1, .inputs = 8192};
+  const std::vector<double> weights(product.first.begin(), product.first.end());
+  EXPECT_LT(relative_error(LoadedProduct(*backend, product, WeightType::q4).embedding(0), weights),
+            0.074);
 }
 
 }  // namespace

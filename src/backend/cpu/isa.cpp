@@ -3,6 +3,11 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "base/system.h"
+
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 namespace paceline::cpu {
 namespace {
@@ -13,6 +18,17 @@ struct IsaEntry {
   Kernels (*kernels)();
 };
 
+#ifdef __x86_64__
+/// Not every compiler's __builtin_cpu_supports knows this one.
+bool has_avx_vnni() {
+  unsigned features = 0;
+  unsigned unused = 0;
+  return __builtin_cpu_supports("avx2") &&
+         __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
+         (features & bit_AVXVNNI) != 0;
+}
+#endif
+
 constexpr IsaEntry kIsas[] = {
 #ifdef __x86_64__
     {"avx512",
@@ -21,9 +37,12 @@ constexpr IsaEntry kIsas[] = {
               __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
      },
      avx512_kernels},
+    {"avxvnni", has_avx_vnni, avxvnni_kernels},
     // Every processor with both of these also has F16C.
     {"avx2", [] { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); },
      avx2_kernels},
+#elif defined(__aarch64__)
+    {"neon", has_arm_dot_product, neon_kernels},
 #endif
     {"reference", [] { return true; }, reference_kernels},
 };

@@ -21,6 +21,8 @@ Isa choose_isa(std::string_view name);
 // Each may be called only on a processor that has its instructions.
 Kernels reference_kernels();
 Kernels avx2_kernels();
+Kernels avxvnni_kernels();
 Kernels avx512_kernels();
+Kernels neon_kernels();
 
 }  // namespace paceline::cpu

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -42,7 +43,8 @@ struct ProductJob {
 };
 
 struct MatrixKernels {
-  /// Writes one column of a panel from a padded row of weights.
+  /// Writes one column of a panel from a padded row of weights. Of the quantised types, only those
+  /// behind q8 and q4 can be made from floats.
   void (*pack)(const float* weights, int blocks, std::byte* panel, int column);
   void (*prepare)(const PrepareJob& job);
   void (*multiply)(const ProductJob& job);
@@ -90,8 +92,8 @@ struct AttentionKernels {
 inline constexpr int kLogitChunk = 256;
 
 struct Kernels {
-  MatrixKernels matrix[3];        ///< By WeightType.
-  AttentionKernels attention[4];  ///< By KvType.
+  std::array<MatrixKernels, kElementTypes> matrix;  ///< By ElementType.
+  AttentionKernels attention[4];                    ///< By KvType.
   /// Widens `count` elements, a multiple of kLanes.
   void (*widen)(ElementType type, const std::byte* elements, int count, float* output);
 
@@ -108,7 +110,7 @@ struct Kernels {
   /// Makes kPeakProducts byte products for each round, without touching memory.
   std::int32_t (*multiply_in_registers)(int rounds);
 
-  const MatrixKernels& of(WeightType type) const { return matrix[static_cast<int>(type)]; }
+  const MatrixKernels& of(ElementType type) const { return matrix[static_cast<int>(type)]; }
   const AttentionKernels& of(KvType type) const { return attention[static_cast<int>(type)]; }
 };
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 
 #include "base/batch.h"
+#include "base/coded_block.h"
+#include "base/numbers.h"
 
 // How weights, inputs, keys and values lie in memory. It is the same for every instruction set.
 //
@@ -18,8 +20,8 @@ inline constexpr int kLanes = 16;
 inline constexpr int kPanelWidth = 32;
 /// The most rows that go through a panel together.
 inline constexpr int kTileRows = 8;
-/// Inputs are padded with zeros to whole blocks, and at q8 a block shares one scale.
-inline constexpr int kInputBlock = 32;
+/// Inputs are padded with zeros to whole blocks, and a quantised block shares one scale.
+inline constexpr int kInputBlock = CodedBlock::kSize;
 inline constexpr int kMaxHeadSize = 256;
 /// Attention is summed in runs of this many positions, counted from the sequence's start.
 inline constexpr int kSegmentTokens = 256;
@@ -29,33 +31,55 @@ constexpr int panel_index(int term, int column, int pack) {
   return (term / pack * kPanelWidth + column) * pack + term % pack;
 }
 
-/// One block of a q8 panel. Values are stored plus 128, since vpdpbusd wants one side unsigned.
-struct alignas(64) WeightBlock {
+/// A quantised panel: the scales that groups of blocks share, and then the blocks.
+///
+/// A block has 8 steps of 4 codes for each column. Codes of 8 bits take a step each. Narrower codes
+/// lie two steps together, as low and high nibbles, with any further bits after all the nibbles.
+/// Then come the columns' scales and minima: f16, or bytes that multiply those of the group.
+struct BlockLayout {
   static constexpr int kSteps = kInputBlock / 4;
-  static constexpr int kBias = 128;
+  static constexpr int kStepBytes = kPanelWidth * 4;
 
-  std::uint8_t values[kSteps][kPanelWidth][4];
-  std::uint16_t scales[kPanelWidth];  ///< f16.
+  int high_bits;
+  int scales;
+  int minima;
+  int size;
+  int group_size;
+
+  constexpr explicit BlockLayout(const ElementFormat& format)
+      : high_bits(kStepBytes * (format.bits == 8 ? 8 : 4)),
+        scales(kStepBytes * format.bits),
+        minima(scales + kPanelWidth * (format.multipliers > 0 ? format.multipliers : 2)),
+        size(minima + (format.minimum ? kPanelWidth * (format.multipliers > 0 ? 1 : 2) : 0)),
+        group_size(format.multipliers > 0 ? 2 * kPanelWidth * (format.minimum ? 2 : 1) : 0) {}
+
+  constexpr std::size_t first_block(std::size_t blocks) const {
+    return divide_up(blocks, CodedBlock::kGroup) * group_size;
+  }
 };
 
 /// One block of a tile of quantised input rows.
 struct alignas(64) InputBlock {
+  /// Codes are unsigned, as vpdpbusd wants them. The largest bias that makes them so is this.
+  static constexpr int kBias = 128;
+
   std::int8_t values[kTileRows][kInputBlock];
   float scales[kTileRows];
-  std::int32_t offsets[kTileRows];  ///< What cancels the weights' bias: -128 times the row's sum.
+  std::int32_t offsets[kTileRows];             ///< What cancels that bias: -128 times the sum.
+  std::int32_t first_half_offsets[kTileRows];  ///< The same for the first 16 values.
+  float totals[kTileRows];                     ///< The sum times the scale.
 };
 
-constexpr std::size_t panel_bytes(WeightType type, int blocks) {
-  constexpr std::size_t kWeights = std::size_t{kInputBlock} * kPanelWidth;
-  if (type == WeightType::q8) return blocks * sizeof(WeightBlock);
-  return blocks * kWeights * (type == WeightType::f32 ? 4 : 2);
+constexpr std::size_t panel_bytes(ElementType type, std::size_t blocks) {
+  if (!is_quantised(type)) return stored_bytes(type, blocks * kInputBlock * kPanelWidth);
+  const BlockLayout layout(format_of(type));
+  return round_up(layout.first_block(blocks) + blocks * layout.size, 64);
 }
 
-/// Float inputs are plain rows, one after the other.
-constexpr std::size_t input_tile_bytes(WeightType type, int blocks) {
-  constexpr std::size_t kInputs = std::size_t{kInputBlock} * kTileRows;
-  if (type == WeightType::q8) return blocks * sizeof(InputBlock);
-  return blocks * kInputs * (type == WeightType::f32 ? 4 : 2);
+/// For float weights, inputs are plain rows: of bf16 for bf16, and otherwise of f32.
+constexpr std::size_t input_tile_bytes(ElementType weights, std::size_t blocks) {
+  if (is_quantised(weights)) return blocks * sizeof(InputBlock);
+  return blocks * kInputBlock * kTileRows * (weights == ElementType::bf16 ? 2 : 4);
 }
 
 /// At q8, each token has a scale for its key and one for its value.

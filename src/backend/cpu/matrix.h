@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "backend/backend.h"
 #include "backend/cpu/kernels.h"
@@ -28,26 +29,29 @@ class CpuMatrix : public Matrix {
   CpuMatrix(std::span<const TensorView> tensors, Fusion fusion, WeightType type,
             const Kernels& kernels, ThreadPool& threads, WeightArena& arena);
 
-  static std::size_t bytes(int outputs, int inputs, WeightType type) {
-    return divide_up(outputs, kPanelWidth) * panel_bytes(type, divide_up(inputs, kInputBlock));
-  }
+  static std::size_t bytes(int outputs, int inputs, WeightType type);
 
-  WeightType type() const { return type_; }
+  struct Panel {
+    ElementType type;
+    std::byte* weights;
+  };
+
+  /// Of the first panel. Any other type among the panels takes the same inputs.
+  ElementType type() const { return panels_.front().type; }
   bool gated() const { return gated_; }
   int inputs() const { return inputs_; }
   int blocks() const { return divide_up(inputs_, kInputBlock); }
-  int panels() const { return divide_up(outputs_, panel_outputs()); }
+  int panels() const { return static_cast<int>(panels_.size()); }
   int panel_outputs() const { return gated_ ? kLanes : kPanelWidth; }
-  std::byte* panel(int index) const { return memory_.get() + index * panel_bytes(type_, blocks()); }
+  Panel panel(int index) const { return panels_[index]; }
 
-  /// One output's weights, as the products see them.
+  /// One output's weights, as the products see them, up to the end of a block.
   void unpack(int output, float* weights) const;
 
  private:
-  WeightType type_;
   bool gated_;
   int inputs_;
-  int outputs_ = 0;
+  std::vector<Panel> panels_;
   std::shared_ptr<std::byte> memory_;
 };
 

@@ -44,12 +44,11 @@ void project(const Projection& projection, const Kernels& kernels, ThreadPool& t
   if (projection.rows == 0) return;
   const CpuMatrix& matrix = on_cpu(*projection.weights);
   const CpuRows& output = on_cpu(*projection.output);
-  const MatrixKernels& matrix_kernels = kernels.of(matrix.type());
 
   const int tile_count = divide_up(projection.rows, kTileRows);
   const std::size_t tile_bytes = input_tile_bytes(matrix.type(), matrix.blocks());
   auto* const tiles = scratch.reserve<std::byte>(tile_count * tile_bytes);
-  prepare_rows(projection, matrix_kernels, threads, tiles);
+  prepare_rows(projection, kernels.of(matrix.type()), threads, tiles);
 
   Epilogue epilogue = projection.accumulate ? Epilogue::add : Epilogue::store;
   if (matrix.gated()) epilogue = Epilogue::gate;
@@ -59,17 +58,18 @@ void project(const Projection& projection, const Kernels& kernels, ThreadPool& t
   threads.run(groups * panels, [&](int task, int /*thread*/) {
     const int group = task / panels;
     const int panel = task % panels;
+    const auto [type, weights] = matrix.panel(panel);
     const int first_tile = tile_count * group / groups;
     const int first_row = first_tile * kTileRows;
     const int end_row = std::min(projection.rows, tile_count * (group + 1) / groups * kTileRows);
     const int first_output = panel * matrix.panel_outputs();
-    matrix_kernels.multiply({.tiles = tiles + first_tile * tile_bytes,
-                             .rows = end_row - first_row,
-                             .blocks = matrix.blocks(),
-                             .panel = matrix.panel(panel),
-                             .epilogue = epilogue,
-                             .output = output.row(first_row) + first_output,
-                             .output_stride = output.stride()});
+    kernels.of(type).multiply({.tiles = tiles + first_tile * tile_bytes,
+                               .rows = end_row - first_row,
+                               .blocks = matrix.blocks(),
+                               .panel = weights,
+                               .epilogue = epilogue,
+                               .output = output.row(first_row) + first_output,
+                               .output_stride = output.stride()});
   });
 }
 

@@ -32,6 +32,10 @@ struct Ints {
   static Ints load_halves(const void* from) {
     return {_mm256_cvtepu16_epi32(load_128(from, 0)), _mm256_cvtepu16_epi32(load_128(from, 1))};
   }
+  static Ints load_signed_bytes(const void* from) {
+    const __m128i bytes = load_128(from, 0);
+    return {_mm256_cvtepi8_epi32(bytes), _mm256_cvtepi8_epi32(_mm_srli_si128(bytes, 8))};
+  }
   static Ints load_byte_pairs(const void* from) {
     return {_mm256_cvtepi8_epi16(load_128(from, 0)), _mm256_cvtepi8_epi16(load_128(from, 1))};
   }
@@ -62,6 +66,9 @@ inline Ints operator+(Ints a, Ints b) {
 inline Ints operator&(Ints a, Ints b) {
   return {_mm256_and_si256(a.low, b.low), _mm256_and_si256(a.high, b.high)};
 }
+inline Ints operator|(Ints a, Ints b) {
+  return {_mm256_or_si256(a.low, b.low), _mm256_or_si256(a.high, b.high)};
+}
 inline Ints operator<<(Ints a, int count) {
   return {_mm256_slli_epi32(a.low, count), _mm256_slli_epi32(a.high, count)};
 }
@@ -86,45 +93,70 @@ inline std::uint32_t sum(Ints x) {
   return _mm_cvtsi128_si32(_mm_add_epi32(four, _mm_shuffle_epi32(four, 1)));
 }
 
+inline Ints look_up(const std::uint8_t* table, Ints indices) {
+  const __m256i twice = _mm256_broadcastsi128_si256(load_128(table, 0));
+  return {_mm256_shuffle_epi8(twice, indices.low), _mm256_shuffle_epi8(twice, indices.high)};
+}
+
 /// Integer sums may be regrouped, and g++ then spills the terms. The empty assembly forbids that.
-inline __m256i add_in_order(__m256i total, __m256i term) {
-  total = _mm256_add_epi32(total, term);
+inline __m256i in_order(__m256i total) {
   asm("" : "+x"(total));
   return total;
 }
 
 inline Ints dot_pairs(Ints total, Ints a, Ints b) {
-  return {add_in_order(total.low, _mm256_madd_epi16(a.low, b.low)),
-          add_in_order(total.high, _mm256_madd_epi16(a.high, b.high))};
+  return {in_order(_mm256_add_epi32(total.low, _mm256_madd_epi16(a.low, b.low))),
+          in_order(_mm256_add_epi32(total.high, _mm256_madd_epi16(a.high, b.high)))};
 }
 
-/// vpmaddubsw would saturate on biased weights. So the bias comes off, and each weight's sign moves
-/// to the input: two products of at most 127 * 127 fit in 16 bits.
-struct Quads {
-  Ints signs;
-  Ints magnitudes;
-
-  static Quads load(const std::uint8_t* from) {
-    const __m256i bias = _mm256_set1_epi8(-WeightBlock::kBias);
-    const __m256i low = _mm256_xor_si256(load_256(from, 0), bias);
-    const __m256i high = _mm256_xor_si256(load_256(from, 1), bias);
-    return {{low, high}, {_mm256_abs_epi8(low), _mm256_abs_epi8(high)}};
-  }
-  static Ints start(std::int32_t /*offset*/) { return Ints::splat(0); }
-};
-
-inline Ints dot_quads(Ints total, Quads weights, const std::int8_t* inputs) {
-  const __m256i repeated = _mm256_set1_epi32(word_at(inputs));
-  const Ints pairs = {
-      _mm256_maddubs_epi16(weights.magnitudes.low, _mm256_sign_epi8(repeated, weights.signs.low)),
-      _mm256_maddubs_epi16(weights.magnitudes.high,
-                           _mm256_sign_epi8(repeated, weights.signs.high))};
+inline Ints add_pairs(Ints total, Ints pairs) {
   return dot_pairs(total, pairs, Ints::splat(0x0001'0001));
 }
 
+/// vpmaddubsw adds two products in 16 bits, and saturates. That has room for codes of up to 7 bits,
+/// and for a whole block of 4-bit codes.
+template <int kBits>
+struct Quads {
+  Ints codes;
+
+  explicit Quads(Ints bytes) : codes(bytes) {}
+  static Ints start(std::int32_t offset) { return Ints::splat(kBits == 4 ? 0 : offset); }
+  static Ints finish(Ints total, std::int32_t offset) {
+    return kBits == 4 ? add_pairs(Ints::splat(offset), total) : total;
+  }
+  Ints dot(Ints total, const std::int8_t* inputs) const {
+    const __m256i repeated = _mm256_set1_epi32(word_at(inputs));
+    const Ints pairs = {_mm256_maddubs_epi16(codes.low, repeated),
+                        _mm256_maddubs_epi16(codes.high, repeated)};
+    if (kBits > 4) return add_pairs(total, pairs);
+    return {in_order(_mm256_add_epi16(total.low, pairs.low)),
+            in_order(_mm256_add_epi16(total.high, pairs.high))};
+  }
+};
+
+/// With 8 bits the bias comes off, and each weight's sign moves to the input: two products of at
+/// most 128 * 127 fit.
+template <>
+struct Quads<8> {
+  Ints signs;
+  Ints magnitudes;
+
+  explicit Quads(Ints bytes)
+      : signs{_mm256_xor_si256(bytes.low, _mm256_set1_epi8(-128)),
+              _mm256_xor_si256(bytes.high, _mm256_set1_epi8(-128))},
+        magnitudes{_mm256_abs_epi8(signs.low), _mm256_abs_epi8(signs.high)} {}
+  static Ints start(std::int32_t /*offset*/) { return Ints::splat(0); }
+  static Ints finish(Ints total, std::int32_t /*offset*/) { return total; }
+  Ints dot(Ints total, const std::int8_t* inputs) const {
+    const __m256i repeated = _mm256_set1_epi32(word_at(inputs));
+    return add_pairs(
+        total, {_mm256_maddubs_epi16(magnitudes.low, _mm256_sign_epi8(repeated, signs.low)),
+                _mm256_maddubs_epi16(magnitudes.high, _mm256_sign_epi8(repeated, signs.high))});
+  }
+};
+
 struct Floats {
   using Int = Ints;
-  using Quad = Quads;
   static constexpr int kRegisterRows = 4;
   static constexpr int kRegisterVectors = 1;
 

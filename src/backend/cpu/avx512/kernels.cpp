@@ -33,10 +33,10 @@ PACELINE_END_TARGET
 namespace paceline::cpu {
 
 Kernels avx512_kernels() {
-  Kernels kernels = kernel_table<avx512::Floats>();
+  Kernels kernels = kernel_table<avx512::Floats, avx512::Quads>();
   if (__builtin_cpu_supports("avx512bf16")) {
-    kernels.matrix[static_cast<int>(WeightType::bf16)] =
-        matrix_kernels<FloatMatrix<avx512::NativeBf16Pairs>>();
+    kernels.matrix[static_cast<int>(ElementType::bf16)] =
+        matrix_kernels<FloatMatrix<avx512::NativeBf16Pairs, ElementType::bf16>>();
   }
   return kernels;
 }

@@ -16,6 +16,9 @@ struct Ints {
   static Ints load_halves(const void* from) {
     return {_mm512_cvtepu16_epi32(_mm256_loadu_epi16(from))};
   }
+  static Ints load_signed_bytes(const void* from) {
+    return {_mm512_cvtepi8_epi32(_mm_loadu_epi8(from))};
+  }
   static Ints load_byte_pairs(const void* from) {
     return {_mm512_cvtepi8_epi16(_mm256_loadu_epi8(from))};
   }
@@ -26,6 +29,7 @@ struct Ints {
 
 inline Ints operator+(Ints a, Ints b) { return {_mm512_add_epi32(a.lanes, b.lanes)}; }
 inline Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.lanes, b.lanes)}; }
+inline Ints operator|(Ints a, Ints b) { return {_mm512_or_si512(a.lanes, b.lanes)}; }
 inline Ints operator<<(Ints a, int count) { return {_mm512_slli_epi32(a.lanes, count)}; }
 inline Ints operator>>(Ints a, int count) { return {_mm512_srli_epi32(a.lanes, count)}; }
 inline Ints max(Ints a, Ints b) { return {_mm512_max_epu32(a.lanes, b.lanes)}; }
@@ -39,6 +43,10 @@ inline std::uint32_t sum(Ints x) {
   return _mm_cvtsi128_si32(_mm_add_epi32(four, _mm_shuffle_epi32(four, 1)));
 }
 
+inline Ints look_up(const std::uint8_t* table, Ints indices) {
+  return {_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_epi8(table)), indices.lanes)};
+}
+
 // The dot products are written as assembly because g++ 12 copies every sum to another register and
 // back around their intrinsics.
 
@@ -48,23 +56,23 @@ inline Ints dot_pairs(Ints total, Ints a, Ints b) {
   return {lanes};
 }
 
+template <int kBits>
 struct Quads {
-  __m512i bytes;
+  __m512i codes;
 
-  static Quads load(const std::uint8_t* from) { return {_mm512_load_si512(from)}; }
+  explicit Quads(Ints bytes) : codes(bytes.lanes) {}
   static Ints start(std::int32_t offset) { return Ints::splat(offset); }
+  static Ints finish(Ints total, std::int32_t /*offset*/) { return total; }
+  Ints dot(Ints total, const std::int8_t* inputs) const {
+    __m512i lanes = total.lanes;
+    const __m512i repeated = _mm512_set1_epi32(word_at(inputs));
+    asm("vpdpbusd %2, %1, %0" : "+v"(lanes) : "v"(codes), "v"(repeated));
+    return {lanes};
+  }
 };
-
-inline Ints dot_quads(Ints total, Quads weights, const std::int8_t* inputs) {
-  __m512i lanes = total.lanes;
-  const __m512i repeated = _mm512_set1_epi32(word_at(inputs));
-  asm("vpdpbusd %2, %1, %0" : "+v"(lanes) : "v"(weights.bytes), "v"(repeated));
-  return {lanes};
-}
 
 struct Floats {
   using Int = Ints;
-  using Quad = Quads;
   static constexpr int kRegisterRows = 8;
   static constexpr int kRegisterVectors = 2;
 

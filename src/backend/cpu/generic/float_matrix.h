@@ -5,12 +5,12 @@
 
 namespace paceline::cpu {
 
-/// Weights and inputs in f32, or both in bf16.
-template <class Format>
+/// Weights in f32 or f16 with inputs in f32, or both in bf16.
+template <class Format, ElementType kWeights>
 struct FloatMatrix {
   using Floats = typename Format::Floats;
   using Element = typename Format::Element;
-  static constexpr WeightType kType = Format::kPack == 1 ? WeightType::f32 : WeightType::bf16;
+  static constexpr ElementType kType = kWeights;
 
   static void pack(const float* weights, int blocks, std::byte* panel, int column) {
     for (int first = 0; first < blocks * kInputBlock; first += kLanes) {
@@ -18,15 +18,17 @@ struct FloatMatrix {
       Format::narrow(Floats::load(weights + first), narrowed);
       for (int i = 0; i < kLanes; i += Format::kPack) {
         const std::size_t index = panel_index(first + i, column, Format::kPack);
-        std::memcpy(panel + index * sizeof(Element), narrowed + i, sizeof(std::uint32_t));
+        std::memcpy(panel + index * sizeof(Element), narrowed + i, Format::kPack * sizeof(Element));
       }
     }
   }
 
   static void put_input(const float* values, std::byte* tile, int blocks, int row, int block) {
-    Element* const to = reinterpret_cast<Element*>(tile) + (row * blocks + block) * kInputBlock;
-    Format::narrow(Floats::load(values), to);
-    Format::narrow(Floats::load(values + kLanes), to + kLanes);
+    using Input = std::conditional_t<kType == ElementType::bf16, Format, F32Terms<Floats>>;
+    auto* const to =
+        reinterpret_cast<typename Input::Element*>(tile) + (row * blocks + block) * kInputBlock;
+    Input::narrow(Floats::load(values), to);
+    Input::narrow(Floats::load(values + kLanes), to + kLanes);
   }
 
   static void multiply(const TileProduct& job, int rows) {

@@ -3,7 +3,7 @@
 #include "backend/cpu/generic/vector_math.h"
 
 // What the products with weights of every precision have in common: the norm before them, the walk
-// over tiles, and the epilogue. `Matrix` is FloatMatrix or Q8Matrix.
+// over tiles, and the epilogue. `Matrix` is FloatMatrix or BlockMatrix.
 
 namespace paceline::cpu {
 

@@ -14,7 +14,8 @@ inline void in_register_pieces(const typename Piece::Job& job, int rows, int row
     }
   }
   if constexpr (kRows > 1) {
-    if (row < rows) in_register_pieces<F, Piece, kRows - 1>(job, rows, row);
+    constexpr int kFewer = kRows > 2 ? kRows - Piece::kRowStep : 1;
+    if (row < rows) in_register_pieces<F, Piece, kFewer>(job, rows, row);
   }
 }
 
@@ -38,6 +39,7 @@ struct PanelProduct {
 
 template <class Format>
 struct PanelPiece {
+  static constexpr int kRowStep = 1;
   using Job = PanelProduct;
   using Sum = typename Format::Sum;
   using I = typename Format::Floats::Int;

@@ -16,7 +16,9 @@
 #include <limits>
 #include <numbers>
 #include <span>
+#include <utility>
 
+#include "backend/cpu/block_panel.h"
 #include "backend/cpu/isa.h"
 #include "backend/cpu/kernels.h"
 #include "base/half.h"
@@ -52,5 +54,9 @@ inline void prefetch(const std::byte* base, std::size_t offset) {
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + offset;
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 3);  // NOLINT(*-int-to-ptr)
 }
+
+/// Hides how a value was made. Otherwise g++ gives each of its uses in a loop a register of its
+/// own.
+inline void make_opaque(std::size_t& value) { asm("" : "+r"(value)); }
 
 }  // namespace paceline::cpu

@@ -17,13 +17,11 @@ std::int32_t read_through(std::span<const std::byte> memory) {
   return static_cast<std::int32_t>(sum(total));
 }
 
-template <class F>
+template <class F, class Quads>
 std::int32_t multiply_in_registers(int rounds) {
   using I = typename F::Int;
   constexpr int kSums = F::kRegisterRows * F::kRegisterVectors;
-  alignas(64) std::uint8_t weights[kLanes * 4];
-  I::splat(rounds).store(weights);
-  const auto quads = F::Quad::load(weights);
+  const Quads quads(I::splat(rounds));
 
   I sums[kSums];
   PACELINE_UNROLL
@@ -35,7 +33,7 @@ std::int32_t multiply_in_registers(int rounds) {
   }
   for (int round = 0; round < rounds * (kPeakProducts / (kSums * kLanes * 4)); ++round) {
     PACELINE_UNROLL
-    for (int i = 0; i < kSums; ++i) sums[i] = dot_quads(sums[i], quads, inputs[i][round % 8]);
+    for (int i = 0; i < kSums; ++i) sums[i] = quads.dot(sums[i], inputs[i][round % 8]);
   }
   PACELINE_UNROLL
   for (int i = 1; i < kSums; ++i) sums[0] = sums[0] + sums[i];

@@ -3,6 +3,6 @@
 
 namespace paceline::cpu {
 
-Kernels reference_kernels() { return kernel_table<reference::Floats>(); }
+Kernels reference_kernels() { return kernel_table<reference::Floats, reference::Quads>(); }
 
 }  // namespace paceline::cpu

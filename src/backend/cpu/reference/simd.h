@@ -50,6 +50,9 @@ struct Ints {
   static Ints load_halves(const void* from) {
     return each_lane<Ints>([&](int i) { return element_at<std::uint16_t>(from, i); });
   }
+  static Ints load_signed_bytes(const void* from) {
+    return each_lane<Ints>([&](int i) { return element_at<std::int8_t>(from, i); });
+  }
   /// Widens 32 signed bytes to a pair of 16-bit integers in each lane.
   static Ints load_byte_pairs(const void* from) {
     const auto widened = [&](int i) -> std::uint32_t {
@@ -71,6 +74,9 @@ inline Ints operator+(Ints a, Ints b) {
 }
 inline Ints operator&(Ints a, Ints b) {
   return each_lane<Ints>([&](int i) { return a.lanes[i] & b.lanes[i]; });
+}
+inline Ints operator|(Ints a, Ints b) {
+  return each_lane<Ints>([&](int i) { return a.lanes[i] | b.lanes[i]; });
 }
 inline Ints operator<<(Ints a, int count) {
   return each_lane<Ints>([&](int i) { return a.lanes[i] << count; });
@@ -97,27 +103,36 @@ inline Ints dot_pairs(Ints total, Ints a, Ints b) {
       [&](int i) { return total.lanes[i] + product(2 * i) + product(2 * i + 1); });
 }
 
-/// One step of 16 columns of a WeightBlock.
-struct Quads {
-  const std::uint8_t* bytes;
-
-  static Quads load(const std::uint8_t* from) { return {from}; }
-  /// What a block's sums start from, given its InputBlock offset.
-  static Ints start(std::int32_t offset) { return Ints::splat(offset); }
-};
-
-/// Adds the products of each lane's four weights with four inputs, none of them -128.
-inline Ints dot_quads(Ints total, Quads weights, const std::int8_t* inputs) {
-  for (int i = 0; i < kLanes; ++i) {
-    for (int term = 0; term < 4; ++term)
-      total.lanes[i] += weights.bytes[4 * i + term] * inputs[term];
-  }
-  return total;
+/// Replaces each byte, which is below 16, by that entry of a table.
+inline Ints look_up(const std::uint8_t* table, Ints indices) {
+  auto bytes = std::bit_cast<std::array<std::uint8_t, sizeof(Ints)>>(indices);
+  for (std::uint8_t& byte : bytes) byte = table[byte];
+  return std::bit_cast<Ints>(bytes);
 }
+
+/// One step of 16 columns: in each lane, four unsigned codes of `kBits` bits.
+///
+/// Only what `finish` gives after `start` and up to eight `dot`s is fixed: the sum of the products,
+/// plus the offset. For 8 bits the offset is always the one that cancels a bias of 128.
+template <int kBits>
+struct Quads {
+  Ints codes;
+
+  explicit Quads(Ints bytes) : codes(bytes) {}
+  static Ints start(std::int32_t offset) { return Ints::splat(offset); }
+  static Ints finish(Ints total, std::int32_t /*offset*/) { return total; }
+  /// No input is -128.
+  Ints dot(Ints total, const std::int8_t* inputs) const {
+    const auto product = [&](int i) {
+      return element_at<std::uint8_t>(codes.lanes, i) * inputs[i % 4];
+    };
+    for (int i = 0; i < 4 * kLanes; ++i) total.lanes[i / 4] += product(i);
+    return total;
+  }
+};
 
 struct Floats {
   using Int = Ints;
-  using Quad = Quads;
   /// The shape of the sums that fit in registers. It never changes a result.
   static constexpr int kRegisterRows = 1;
   static constexpr int kRegisterVectors = 1;
