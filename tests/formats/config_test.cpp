@@ -30,9 +30,14 @@ TEST(ModelConfig, ReadsEverySpellingOfRope) {
   for (const char* start : {R"("rope_theta": 500, "rope_scaling": {"type": "llama3", )",
                             R"("rope_theta": 500, "rope_scaling": {"rope_type": "llama3", )",
                             R"("rope_parameters": {"rope_theta": 500, "rope_type": "llama3", )"}) {
-    EXPECT_THAT(config_with(start + llama3).rope,
-                FieldsAre(500, RopeConfig::Scaling::llama3, 8, 2, 5, 64))
-        << start;
+    SCOPED_TRACE(start);
+    const RopeConfig rope = config_with(start + llama3).rope;
+    EXPECT_EQ(rope.theta, 500);
+    EXPECT_EQ(rope.scaling, RopeConfig::Scaling::llama3);
+    EXPECT_EQ(rope.factor, 8);
+    EXPECT_EQ(rope.low_frequency_factor, 2);
+    EXPECT_EQ(rope.high_frequency_factor, 5);
+    EXPECT_EQ(rope.original_context, 64);
   }
   EXPECT_EQ(config_with(R"("rope_parameters": {"rope_theta": 7})").rope.theta, 7);
 }
