@@ -104,11 +104,12 @@ void print_row(const Work& work, double bytes, double operations, const Limits& 
 }  // namespace
 
 int run_bench(const std::string& name, const EngineOptions& options) {
-  const Tuning tuning = tune(options);
+  Tuning tuning = tune(options);
   const BackendOptions machine = {options.device, options.threads.value_or(0), options.isa};
   const auto backend = make_backend(machine);
   Console console;
   const auto checkpoint = open_checkpoint(resolve_model(name, ModelFiles::all, console.reporter()));
+  tuning = tune(options, *checkpoint);
   const auto weights =
       std::make_shared<Weights>(load_weights(*backend, *checkpoint, tuning.weights));
   const ModelConfig& config = weights->config;

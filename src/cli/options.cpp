@@ -69,7 +69,7 @@ Options engine_options(EngineOptions& engine) {
                           {"q8", WeightType::q8},
                           {"q4", WeightType::q4},
                           {"stored", WeightType::stored}},
-                         "Precision to run at (default: q8)"),
+                         "Precision to run at (default: q8; stored for a GGUF)"),
       choice<KvType>(
           "--kv-type", engine.kv_type,
           {{"f32", KvType::f32}, {"f16", KvType::f16}, {"bf16", KvType::bf16}, {"q8", KvType::q8}},

@@ -33,17 +33,23 @@ std::vector<std::string> drafter_names(const EngineOptions& options) {
   return names;
 }
 
-std::unique_ptr<Checkpoint> open_draft_model(const std::string& name, const Vocabulary& target,
-                                             const Reporter& reporter) {
-  const auto folder = resolve_model(name, ModelFiles::all, reporter);
-  auto checkpoint = open_checkpoint(folder);
-  const TextCodec codec = TextCodec::load(folder);
+struct DraftFiles {
+  std::unique_ptr<Checkpoint> checkpoint;
+  WeightType type;
+};
+
+DraftFiles open_draft_model(const std::string& name, const Vocabulary& target,
+                            const EngineOptions& options) {
+  const auto path = resolve_model(name, ModelFiles::all, options.reporter);
+  auto checkpoint = open_checkpoint(path);
+  const WeightType type = tune(options, *checkpoint).draft_weights;
+  const TextCodec codec = TextCodec::load(path);
   if (const auto token = first_difference(target, codec.vocabulary())) {
     fail(ErrorKind::bad_model,
          "{} cannot draft for this model: their vocabularies differ, first at token {}", name,
          *token);
   }
-  return checkpoint;
+  return {std::move(checkpoint), type};
 }
 
 // Takes the checkpoint, so that its files are unmapped as soon as they are packed.
@@ -69,17 +75,18 @@ std::string describe(const LoadedModel& loaded, const Tuning& tuning, const Weig
 }  // namespace
 
 LoadedModel load_model(const std::string& name, const EngineOptions& options) {
-  const Tuning tuning = tune(options);
+  Tuning tuning = tune(options);
   const std::vector<std::string> drafters = drafter_names(options);
   auto owned_backend = make_backend(
       {.device = options.device, .threads = options.threads.value_or(0), .isa = options.isa});
   Backend& backend = *owned_backend;
 
-  const auto folder = resolve_model(name, ModelFiles::all, options.reporter);
-  auto checkpoint = open_checkpoint(folder);
+  const auto path = resolve_model(name, ModelFiles::all, options.reporter);
+  auto checkpoint = open_checkpoint(path);
+  tuning = tune(options, *checkpoint);
   context_limit(checkpoint->config(), options);
-  LoadedModel loaded{.codec = TextCodec::load(folder, options.chat_template),
-                     .options = {.defaults = read_generation_config(folder),
+  LoadedModel loaded{.codec = TextCodec::load(path, options.chat_template),
+                     .options = {.defaults = read_generation_config(path),
                                  .max_seqs = tuning.max_seqs,
                                  .prefix_cache = options.prefix_cache,
                                  .steps_per_schedule = tuning.steps_per_schedule,
@@ -88,18 +95,17 @@ LoadedModel load_model(const std::string& name, const EngineOptions& options) {
                                  .log = options.reporter.log},
                      .backend = std::move(owned_backend),
                      .costs = std::make_unique<CostModel>()};
-  std::vector<std::unique_ptr<Checkpoint>> draft_checkpoints;
+  std::vector<DraftFiles> draft_checkpoints;
   for (const std::string& drafter : drafters) {
     if (drafter == "lookup") continue;
-    draft_checkpoints.push_back(
-        open_draft_model(drafter, loaded.codec.vocabulary(), options.reporter));
+    draft_checkpoints.push_back(open_draft_model(drafter, loaded.codec.vocabulary(), options));
   }
 
   const auto weights = pack_weights(backend, std::move(checkpoint), tuning.weights, options);
   std::vector<std::shared_ptr<const Weights>> draft_weights;
   draft_weights.reserve(draft_checkpoints.size());
-  for (auto& draft : draft_checkpoints) {
-    draft_weights.push_back(pack_weights(backend, std::move(draft), tuning.draft_weights, options));
+  for (auto& [draft, type] : draft_checkpoints) {
+    draft_weights.push_back(pack_weights(backend, std::move(draft), type, options));
   }
 
   const PoolMemory memory{.available = backend.available_bytes(),

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "formats/model_config.h"
+#include "formats/checkpoint.h"
 #include "model/model.h"
 #include "paceline/engine.h"
 
@@ -23,6 +23,8 @@ struct Tuning {
 
 /// Throws an Error that names any option out of its range.
 Tuning tune(const EngineOptions& options);
+/// The same once a model is open: a GGUF runs as stored, and only on the CPU.
+Tuning tune(const EngineOptions& options, const Checkpoint& checkpoint);
 
 /// Throws if the options ask for a longer context than the model has.
 int context_limit(const ModelConfig& config, const EngineOptions& options);

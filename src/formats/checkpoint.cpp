@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "formats/gguf/checkpoint.h"
+#include "formats/gguf/file.h"
 #include "formats/safetensors.h"
 
 namespace paceline {
@@ -49,8 +51,9 @@ class SafetensorsCheckpoint final : public Checkpoint {
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& folder) {
-  return std::make_unique<SafetensorsCheckpoint>(folder);
+std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& model) {
+  if (gguf::is_model_file(model)) return gguf::open_checkpoint(model);
+  return std::make_unique<SafetensorsCheckpoint>(model);
 }
 
 }  // namespace paceline

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/files.h"
+#include "formats/gguf/tokens.h"
 #include "formats/json_fields.h"
 
 namespace paceline {
@@ -43,15 +44,16 @@ void read_sampling(const JsonFields& fields, GenerationConfig& config) {
 
 }  // namespace
 
-GenerationConfig read_generation_config(const std::filesystem::path& folder) {
+GenerationConfig read_generation_config(const std::filesystem::path& model) {
+  if (gguf::is_model_file(model)) return gguf::read_generation_config(gguf::File(model));
   GenerationConfig config;
-  if (const auto path = folder / "generation_config.json"; path_exists(path)) {
+  if (const auto path = model / "generation_config.json"; path_exists(path)) {
     const Json json = read_json_file(path);
     const JsonFields fields(json, path);
     read_sampling(fields, config);
     add_special_tokens(fields, config);
   }
-  if (const auto path = folder / "config.json"; path_exists(path)) {
+  if (const auto path = model / "config.json"; path_exists(path)) {
     const Json json = read_json_file(path);
     add_special_tokens(JsonFields(json, path), config);
   }

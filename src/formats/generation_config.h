@@ -21,7 +21,7 @@ struct GenerationConfig {
 };
 
 /// Reads a folder's generation_config.json, and adds the EOS and BOS ids of its config.json. Either
-/// file may be absent.
-GenerationConfig read_generation_config(const std::filesystem::path& folder);
+/// file may be absent. A GGUF file holds the same in its metadata.
+GenerationConfig read_generation_config(const std::filesystem::path& model);
 
 }  // namespace paceline

@@ -2,8 +2,10 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "formats/gguf/config.h"
 #include "formats/model_config.h"
 #include "formats/safetensors.h"
+#include "hub/quants.h"
 #include "hub/snapshot.h"
 
 namespace paceline {
@@ -19,23 +21,37 @@ void fetch_weights(Snapshot& snapshot) {
   }
 }
 
+std::filesystem::path fetch_gguf(Snapshot& snapshot, const std::string& first, ModelFiles files) {
+  snapshot.require(first);
+  if (files == ModelFiles::all) {
+    // A model that cannot be run is refused before its other parts are fetched.
+    gguf::architecture_of(gguf::File(snapshot.folder() / first));
+    for (const std::string& part : gguf::part_names(first)) snapshot.require(part);
+  }
+  return snapshot.folder() / first;
+}
+
 }  // namespace
 
 std::filesystem::path resolve_model(const std::string& model, ModelFiles files,
                                     const Reporter& reporter) {
   std::error_code ignored;
   if (std::filesystem::is_directory(model, ignored)) return model;
-  if (path_exists(model)) {
-    fail(ErrorKind::bad_model, "{} is a file; give a folder with config.json and safetensors",
-         model);
+  if (gguf::is_model_file(model)) {
+    const std::string first_part = gguf::part_names(model).front();
+    return path_exists(first_part) ? first_part : model;
   }
   const std::optional<ModelName> name = ModelName::parse(model);
+  if (model.ends_with(".gguf") && (!name || name->quant.empty())) {
+    fail(ErrorKind::bad_model, "there is no file {}", model);
+  }
   if (!name) {
-    fail(ErrorKind::bad_model, "\"{}\" is neither a folder nor a Hugging Face name (owner/name)",
-         model);
+    fail(ErrorKind::bad_model,
+         "\"{}\" is neither a folder, a GGUF file nor a Hugging Face name (owner/name)", model);
   }
 
   Snapshot snapshot(HubSettings::from_environment(), *name, reporter);
+  if (!name->quant.empty()) return fetch_gguf(snapshot, choose_gguf(snapshot, *name), files);
   snapshot.require("config.json");
   // A model that cannot be run is refused before gigabytes are fetched.
   if (files == ModelFiles::all) read_model_config(snapshot.folder());

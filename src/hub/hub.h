@@ -12,9 +12,10 @@ enum class ModelFiles {
   all,   ///< Those and the weights.
 };
 
-/// Turns a folder or a Hugging Face name ("owner/name", or "owner/name@revision") into a local
-/// folder that holds the wanted files, downloading what Hugging Face's cache lacks. A model that is
-/// cached whole is used without asking the network.
+/// Turns a folder, a GGUF file or a Hugging Face name ("owner/name", then perhaps "@revision", then
+/// perhaps ":QUANT") into a local folder or GGUF file, which open_checkpoint,
+/// read_generation_config and TextCodec::load all take. Downloads what Hugging Face's cache lacks
+/// of the wanted files; a model that is cached whole is used without asking the network.
 ///
 /// Honours HF_HOME, HF_HUB_CACHE, HF_ENDPOINT, HF_TOKEN and HF_HUB_OFFLINE.
 std::filesystem::path resolve_model(const std::string& model, ModelFiles files,

@@ -5,22 +5,28 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "formats/json_fields.h"
 
 namespace paceline {
 namespace {
 
-/// A revision may hold slashes, as in "refs/pr/3".
-bool is_revision(const std::string& text) {
+/// Plain names with slashes between, as in the revision "refs/pr/3".
+bool is_plain_path(const std::string& text) {
   for (const std::filesystem::path& part : std::filesystem::path(text)) {
     if (!is_plain_name(part.native())) return false;
   }
   return !text.empty();
 }
 
-std::string file_url(const HubSettings& settings, const ModelName& model, const std::string& file) {
+std::string escaped_revision(const ModelName& model) {
   std::string revision;
   for (const char c : model.revision) revision += c == '/' ? "%2F" : std::string(1, c);
-  return fmt::format("{}/{}/resolve/{}/{}", settings.endpoint, model.id(), revision, file);
+  return revision;
+}
+
+std::string file_url(const HubSettings& settings, const ModelName& model, const std::string& file) {
+  return fmt::format("{}/{}/resolve/{}/{}", settings.endpoint, model.id(), escaped_revision(model),
+                     file);
 }
 
 std::string unquoted_etag(std::string etag) {
@@ -51,15 +57,19 @@ std::string unquoted_etag(std::string etag) {
 
 }  // namespace
 
-std::optional<ModelName> ModelName::parse(const std::string& text) {
+std::optional<ModelName> ModelName::parse(const std::string& whole) {
+  const std::size_t colon = whole.find(':');
+  const std::string text = whole.substr(0, colon);
   const std::size_t at = text.find('@');
   const std::string id = text.substr(0, at);
   const std::size_t slash = id.find('/');
   if (slash == std::string::npos) return std::nullopt;
   ModelName model{id.substr(0, slash), id.substr(slash + 1)};
   if (at != std::string::npos) model.revision = text.substr(at + 1);
-  const bool valid =
-      is_plain_name(model.owner) && is_plain_name(model.name) && is_revision(model.revision);
+  if (colon != std::string::npos) model.quant = whole.substr(colon + 1);
+  const bool valid = is_plain_name(model.owner) && is_plain_name(model.name) &&
+                     is_plain_path(model.revision) &&
+                     (colon == std::string::npos || is_plain_path(model.quant));
   return valid ? std::optional(model) : std::nullopt;
 }
 
@@ -87,6 +97,29 @@ std::optional<RemoteFile> describe_remote_file(HttpClient& http, const HubSettin
          remote.url);
   }
   return remote;
+}
+
+std::vector<std::string> list_remote_files(HttpClient& http, const HubSettings& settings,
+                                           const ModelName& model) {
+  constexpr std::size_t kMaxBytes = 16 << 20;
+  const std::string url = fmt::format("{}/api/models/{}/revision/{}", settings.endpoint, model.id(),
+                                      escaped_revision(model));
+  std::string body;
+  const HttpResponse response = http.get(url, 0, [&](std::uint64_t, std::string_view bytes) {
+    body += bytes;
+    if (body.size() > kMaxBytes) fail(ErrorKind::io, "{} is longer than 16 MiB", url);
+  });
+  if (response.status >= 400) fail_refused(response, settings, model);
+  const Json json = parse_json(body, url, ErrorKind::io);
+  const JsonFields fields(json, url);
+  const Json* entries = fields.find("siblings");
+  if (entries == nullptr || !entries->is_array()) fields.refuse("siblings", "a list of files");
+  std::vector<std::string> files;
+  for (const Json& entry : *entries) {
+    const std::string file = JsonFields(entry, url).string("rfilename").value_or("");
+    if (is_plain_path(file)) files.push_back(file);
+  }
+  return files;
 }
 
 bool is_hash(std::string_view text, std::size_t digits) {

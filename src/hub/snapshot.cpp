@@ -50,8 +50,9 @@ std::filesystem::path Snapshot::folder() const { return root_ / "snapshots" / mo
 void Snapshot::require(const std::string& file) {
   if (fetch_if_present(file)) return;
   if (!why_no_hub_) {
-    fail(ErrorKind::bad_model, "{} is not a folder, and {} has no {} for a model of that name",
-         model_.id(), settings_.endpoint, file);
+    fail(ErrorKind::bad_model, "{} is not a folder, and {} has no {} for a model of that name{}",
+         model_.id(), settings_.endpoint, file,
+         model_.quant.empty() ? "; if it is in GGUF files, say which, as in :Q4_K_M" : "");
   }
   if (why_no_hub_->kind() == ErrorKind::bad_model) throw Error(*why_no_hub_);
   fail(ErrorKind::io, "{} is not a folder, and its {} is not in the cache: {}", model_.id(), file,
@@ -68,6 +69,24 @@ bool Snapshot::fetch_if_present(const std::string& file) {
   } catch (const std::filesystem::filesystem_error& error) {
     fail(ErrorKind::io, "cannot write {}: {}", error.path1().native(), error.code().message());
   }
+}
+
+std::vector<std::string> Snapshot::cached_files() const {
+  std::vector<std::string> files;
+  std::error_code absent;
+  for (const auto& entry : std::filesystem::recursive_directory_iterator(folder(), absent)) {
+    const std::string file = entry.path().lexically_relative(folder());
+    if (is_cached(file)) files.push_back(file);
+  }
+  return files;
+}
+
+std::vector<std::string> Snapshot::remote_files() {
+  if (why_no_hub_) {
+    fail(ErrorKind::io, "{}:{} is not a file, and is not in the cache: {}", model_.id(),
+         model_.quant, why_no_hub_->what());
+  }
+  return list_remote_files(http_, settings_, model_);
 }
 
 bool Snapshot::is_cached(const std::string& file) const {
@@ -93,7 +112,8 @@ bool Snapshot::fetch(const std::string& file) {
   if (!is_hash(model_.revision, kSha1Digits)) pin(remote->commit);
   fetch_blob(*remote);
   make_atomically(folder() / file, [&](const std::filesystem::path& link) {
-    std::filesystem::create_symlink("../../blobs/" + remote->etag, link);
+    const std::filesystem::path blob = root_ / "blobs" / remote->etag;
+    std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link);
   });
   return true;
 }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "hub/http.h"
 #include "hub/remote.h"
@@ -30,6 +31,10 @@ class Snapshot {
   void require(const std::string& file);
   /// The same for a file that a model may lack. Without the hub, the cache is taken as it is.
   bool fetch_if_present(const std::string& file);
+
+  /// Names within the folder, which may have folders of its own.
+  std::vector<std::string> cached_files() const;
+  std::vector<std::string> remote_files();
 
  private:
   bool is_cached(const std::string& file) const;

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <charconv>
+#include <functional>
 #include <map>
+#include <memory>
 #include <set>
 #include <utility>
 
@@ -10,6 +12,7 @@
 #include "base/files.h"
 #include "formats/json_file.h"
 #include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/tokenizer_gguf.h"
 #include "text/tokenizer/tokenizer_json.h"
 
 namespace paceline {
@@ -70,19 +73,26 @@ void apply_configured_frame(const Json& config, const NamedTokens& named, Tokeni
   apply("add_eos_token", "eos_token", spec.suffix);
 }
 
-Encoder load_encoder(const fs::path& folder, const Json& config, const NamedTokens& named) {
-  const fs::path path = folder / "tokenizer.json";
-  std::optional<MappedFile> file(path);
+/// Runs `make`, and names the file in its errors.
+Encoder make_encoder(const fs::path& path, FunctionRef<TokenizerSpec()> make) {
   try {
-    TokenizerSpec spec = read_tokenizer_json(
-        {reinterpret_cast<const char*>(file->bytes().data()), file->bytes().size()});
-    file.reset();
-    add_configured_tokens(config, spec);
-    apply_configured_frame(config, named, spec);
-    return Encoder(std::move(spec));
+    return Encoder(make());
   } catch (const Error& error) {
     fail(ErrorKind::bad_model, "cannot use the tokenizer in {}: {}", path.native(), error.what());
   }
+}
+
+Encoder load_encoder(const fs::path& folder, const Json& config, const NamedTokens& named) {
+  const fs::path path = folder / "tokenizer.json";
+  MappedFile file(path);
+  return make_encoder(path, [&] {
+    const MappedFile json = std::move(file);  // Unmapped before the tables are built.
+    TokenizerSpec spec = read_tokenizer_json(
+        {reinterpret_cast<const char*>(json.bytes().data()), json.bytes().size()});
+    add_configured_tokens(config, spec);
+    apply_configured_frame(config, named, spec);
+    return spec;
+  });
 }
 
 /// The template called `name`, from the places where transformers saves one, newest first.
@@ -107,6 +117,34 @@ std::optional<std::string> find_template(const fs::path& folder, const Json& con
   return std::nullopt;
 }
 
+/// What a model's files say about text.
+struct TextFiles {
+  Encoder encoder;
+  NamedTokens named;
+  std::function<std::optional<std::string>(const std::string& name)> template_named;
+};
+
+TextFiles read_folder_text(const fs::path& folder) {
+  const Json config = read_optional_json(folder / "tokenizer_config.json");
+  NamedTokens named;
+  read_named_tokens(config, named);
+  read_named_tokens(member_of(config, "extra_special_tokens"), named);
+  read_named_tokens(read_optional_json(folder / "special_tokens_map.json"), named);
+  return {load_encoder(folder, config, named), named,
+          [=](const std::string& name) { return find_template(folder, config, name); }};
+}
+
+TextFiles read_gguf_text(const fs::path& path) {
+  const auto file = std::make_shared<const gguf::File>(path);
+  GgufTokenizer tokenizer = read_gguf_tokenizer(*file);
+  return {
+      make_encoder(path, [&] { return std::move(tokenizer.spec); }), tokenizer.named_tokens,
+      [file](const std::string& name) {
+        const std::string key = "tokenizer.chat_template";
+        return std::optional<std::string>(file->string(name == "default" ? key : key + "." + name));
+      }};
+}
+
 bool offers_tools(const Chat& chat) {
   if (chat.template_kwargs_json.empty()) return false;
   const Json variables =
@@ -116,14 +154,10 @@ bool offers_tools(const Chat& chat) {
 
 }  // namespace
 
-TextCodec TextCodec::load(const fs::path& folder, std::string_view chat_template) {
-  const Json config = read_optional_json(folder / "tokenizer_config.json");
-  NamedTokens named;
-  read_named_tokens(config, named);
-  read_named_tokens(member_of(config, "extra_special_tokens"), named);
-  read_named_tokens(read_optional_json(folder / "special_tokens_map.json"), named);
-
-  TextCodec codec(load_encoder(folder, config, named));
+TextCodec TextCodec::load(const fs::path& model, std::string_view chat_template) {
+  auto [encoder, named, template_named] =
+      gguf::is_model_file(model) ? read_gguf_text(model) : read_folder_text(model);
+  TextCodec codec(std::move(encoder));
   if (named.contains("bos_token")) codec.bos_ = codec.encoder_.find(named["bos_token"]);
   if (named.contains("eos_token")) codec.eos_ = codec.encoder_.find(named["eos_token"]);
   if (!chat_template.empty()) {
@@ -132,14 +166,14 @@ TextCodec TextCodec::load(const fs::path& folder, std::string_view chat_template
     return codec;
   }
   try {
-    const auto source = find_template(folder, config, "default");
+    const auto source = template_named("default");
     if (!source) {
       fail(ErrorKind::bad_model,
            "the model has no chat template; send a raw prompt, or give one with --chat-template");
     }
     codec.chat_template_.emplace(*source, named);
     codec.chat_template_source_ = *source;
-    if (const auto for_tools = find_template(folder, config, "tool_use")) {
+    if (const auto for_tools = template_named("tool_use")) {
       codec.tool_template_.emplace(*for_tools, named);
     }
   } catch (const Error& error) {

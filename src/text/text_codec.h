@@ -17,10 +17,11 @@ namespace paceline {
 /// vocabulary. Every method may be called from any thread, and throws Error for bad input.
 class TextCodec {
  public:
-  /// Reads tokenizer.json and, where present, tokenizer_config.json, special_tokens_map.json,
-  /// chat_template.jinja and chat_template.json. A `chat_template` replaces the model's own, and
-  /// must parse. A model whose own template is missing or broken fails only its chats.
-  static TextCodec load(const std::filesystem::path& folder, std::string_view chat_template = {});
+  /// Reads a GGUF file's metadata; or a folder's tokenizer.json and, where present,
+  /// tokenizer_config.json, special_tokens_map.json, chat_template.jinja and chat_template.json.
+  /// A `chat_template` replaces the model's own, and must parse. A model whose own template is
+  /// missing or broken fails only its chats.
+  static TextCodec load(const std::filesystem::path& model, std::string_view chat_template = {});
 
   /// A codec that needs no files, for tests. Token i below 256 is the byte i. Then come the special
   /// tokens <|endoftext|> (256), <|im_start|> (257, BOS) and <|im_end|> (258, EOS), and `words` as

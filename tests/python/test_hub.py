@@ -242,10 +242,10 @@ def test_a_wrong_answer_is_named(user, hub, file, status, headers, named):
     [
         ("owner/misspelt", "HF_TOKEN"),
         (f"{MODEL}@v9", "no revision v9"),
-        (f"{MODEL}@../x", "neither a folder nor"),
-        ("./no/such folder", "neither a folder nor"),
+        (f"{MODEL}@../x", "neither a folder, a GGUF"),
+        ("./no/such folder", "neither a folder, a GGUF"),
         ("tiny", "owner/name"),
-        (__file__, "is a file"),
+        (__file__, "is not a GGUF file"),
     ],
     ids=["misspelt", "revision", "bad revision", "path", "no owner", "file"],
 )

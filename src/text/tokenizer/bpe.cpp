@@ -45,7 +45,11 @@ Bpe::Bpe(BpeSpec spec, std::span<const TokenId> special)
     byte_tokens_[byte] = spec.byte_fallback ? find(to_byte_token(byte)) : kNoToken;
   }
   unknown_ = find(spec.unknown_token);
-  index_merges(spec.merges);
+  if (spec.ranks.empty()) {
+    index_merges(spec.merges);
+  } else {
+    index_ranks(spec.ranks);
+  }
 }
 
 std::size_t Bpe::spelling_slot(std::string_view spelling) const {
@@ -80,6 +84,26 @@ void Bpe::index_merges(const StringList& merges) {
                       require(joined.assign(left).append(right))};
     merges_[merge_slot(merge.left, merge.right)] = merge;
   }
+}
+
+void Bpe::index_ranks(std::span<const std::uint32_t> ranks) {
+  constexpr std::size_t kMaxSpellingBytes = 1024;  // The work is quadratic in a token's length.
+  std::vector<Merge> found;
+  for (TokenId merged = 0; merged < std::ssize(ranks); ++merged) {
+    if (ranks[merged] == BpeSpec::kNeverMerged) continue;
+    const std::string_view spelling = spellings_[merged];
+    if (spelling.size() > kMaxSpellingBytes) {
+      fail(ErrorKind::bad_model, "token {} has {} bytes, and the limit is {}", merged,
+           spelling.size(), kMaxSpellingBytes);
+    }
+    for (std::size_t cut = 1; cut < spelling.size(); ++cut) {
+      const TokenId left = find(spelling.substr(0, cut));
+      const TokenId right = left == kNoToken ? kNoToken : find(spelling.substr(cut));
+      if (right != kNoToken) found.push_back({left, right, ranks[merged], merged});
+    }
+  }
+  merges_.resize(slots_for(found.size()));
+  for (const Merge& merge : found) merges_[merge_slot(merge.left, merge.right)] = merge;
 }
 
 void Bpe::encode(std::string_view word, bool from_user, Workspace& workspace,

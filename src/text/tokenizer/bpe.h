@@ -31,12 +31,16 @@ class StringList {
 };
 
 struct BpeSpec {
+  static constexpr std::uint32_t kNeverMerged = UINT32_MAX;
+
   StringList spellings;        ///< By token id, and empty for an id that is not used.
   StringList merges;           ///< Left and right in turn, the most urgent pair first.
   std::string unknown_token;   ///< Without one, characters that have no token are dropped.
   bool fuse_unknown = false;   ///< One unknown token for a run of such characters.
   bool byte_fallback = false;  ///< Such a character becomes tokens like <0xE2>.
   bool ignore_merges = false;  ///< A word that is a token is taken whole.
+  /// By token id, in place of `merges`: any two tokens that spell it merge with this urgency.
+  std::vector<std::uint32_t> ranks;
 };
 
 /// Byte-pair encoding: a word starts as characters, and the most urgent pair of neighbours is
@@ -81,6 +85,7 @@ class Bpe {
   std::size_t spelling_slot(std::string_view spelling) const;
   std::size_t merge_slot(TokenId left, TokenId right) const;
   void index_merges(const StringList& merges);
+  void index_ranks(std::span<const std::uint32_t> ranks);
   void split_into_symbols(std::string_view word, Workspace& workspace) const;
   void merge_symbols(Workspace& workspace, bool bars_special) const;
 

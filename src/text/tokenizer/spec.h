@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "text/tokenizer/added_tokens.h"
@@ -11,6 +12,10 @@
 namespace paceline {
 
 inline constexpr int kMaxVocabularySize = 1 << 22;
+
+/// How GPT-2 splits text into words.
+inline constexpr std::string_view kByteLevelPattern =
+    R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)";
 
 /// How a token's spelling in the vocabulary becomes the bytes that it stands for.
 struct TokenSpelling {

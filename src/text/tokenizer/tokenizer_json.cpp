@@ -117,9 +117,7 @@ void read_pre_tokenizer(const std::string& type, const Json& part,
   } else if (type == "ByteLevel") {
     if (flag_of(part, "add_prefix_space")) steps.emplace_back(PreTokenizer::AddPrefix{" "});
     if (flag_of(part, "use_regex", true)) {
-      split(Pattern::regex(
-                R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)"),
-            Behavior::isolated);
+      split(Pattern::regex(kByteLevelPattern), Behavior::isolated);
     }
     steps.emplace_back(PreTokenizer::ToByteAlphabet{});
   } else if (type == "Metaspace") {
