@@ -1,6 +1,7 @@
 #include "scheduler/budget.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace paceline {
 namespace {
@@ -13,9 +14,13 @@ bool is_decoding(const Track& track) {
 
 RowAllowance::RowAllowance(const StepBudget& budget, std::span<Job* const> running)
     : left_(budget) {
-  const int most = std::min(budget.rows, budget.logit_rows);
+  int most = std::min(budget.rows, budget.logit_rows);
+  bool is_oldest = true;
   for (const Job* job : running) {
     for (const Track& track : job->tracks) {
+      if (track.rests()) continue;
+      // The oldest track always gets a row: the others may be waiting for its blocks.
+      if (std::exchange(is_oldest, false) && !is_decoding(track)) --most;
       if (set_aside_ == most || !is_decoding(track)) continue;
       ++set_aside_;
       left_.seconds -= row_seconds(track.known());

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <optional>
+#include <stdexcept>
 #include <string>
 #include <vector>
 
@@ -54,7 +55,10 @@ struct Rig {
                design.options) {}
 
   void drain() {
-    for (int steps = 0; engine.step(); ++steps) ASSERT_LT(steps, 100000) << "the engine is stuck";
+    for (int steps = 0; engine.step(); ++steps) {
+      // Thrown, so that the test does not go on to wait for a result.
+      if (steps == 100000) throw std::runtime_error("the engine is stuck");
+    }
     EXPECT_EQ(engine.pool().held(), 0);
   }
 

@@ -58,7 +58,7 @@ class Simulation {
       rig.now += dice_.among({0.001, 0.01, 0.2});
       if (flaky && dice_.one_in(150)) throw Error(ErrorKind::device, kDeviceFault);
     };
-    drive(rig);
+    ASSERT_NO_FATAL_FAILURE(drive(rig));
 
     EXPECT_EQ(rig.engine.pool().held(), 0);
     EXPECT_THAT(rig.speculator.open, testing::IsEmpty());
@@ -205,7 +205,7 @@ class Simulation {
     const BlockPool& pool = rig.engine.pool();
     bool busy = true;
     for (int step = 0; busy || step <= 120; ++step) {
-      ASSERT_LT(step, 200000) << "the engine is stuck";
+      ASSERT_LT(step, 50000) << "the engine is stuck";
       for (Client& client : clients_) {
         if (step == client.arrives) client.handle = rig.engine.submit(client.request);
         if (step == client.cancels) client.handle->cancel();
@@ -235,7 +235,10 @@ class Simulation {
     // When one choice fails, how far its siblings have got is a matter of timing.
     const bool siblings_cut = params.n > 1 && params.num_beams == 1 && !client.alone.error.empty();
     const bool interrupted = cancelled || result.error == kDeviceFault || siblings_cut;
-    if (!interrupted) expect_same(result, client.alone);
+    // Beams whose rows are split over steps may get by with fewer blocks than they need at once.
+    const bool may_get_further =
+        params.num_beams > 1 && any_ends(client.alone, FinishDetail::out_of_memory);
+    if (!interrupted && !may_get_further) expect_same(result, client.alone);
     if (!interrupted && !any_ends(result, FinishDetail::out_of_memory)) {
       expect_same(result, client.roomy);
     }

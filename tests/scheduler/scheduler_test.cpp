@@ -114,6 +114,19 @@ TEST(Scheduler, TheNewestGivesUpOnlyTheBlocksNeeded) {
   EXPECT_THAT(floor.step(), ElementsAre(0, 1, 5, 1));
 }
 
+TEST(Scheduler, DecodersThatLackBlocksCannotTakeEveryRowFromTheOldest) {
+  for (const StepBudget& budget :
+       {StepBudget{.rows = 1, .logit_rows = 1}, StepBudget{.rows = 9, .logit_rows = 1}}) {
+    Floor floor(2);
+    Track& oldest = floor.add(5, 1).tracks[0];
+    floor.add(32, 2);
+    floor.step();
+    floor.cache.drop_last_block(oldest.table);
+    floor.cache.stretch(oldest.table, 1);
+    for (int step = 0; step < 6; ++step) EXPECT_GT(floor.step(budget)[0], 0);
+  }
+}
+
 TEST(Scheduler, ALargePromptIsNotOvertaken) {
   Floor floor(4);
   Job& first = floor.add(10, 1);
