@@ -32,7 +32,22 @@ class Pass : public Handle {};     ///< One model's working state for the batch 
 /// How the tensors given to load_matrix make one matrix.
 enum class Fusion {
   stacked,  ///< Their outputs, one tensor after the other.
-  gated,    ///< Two tensors, gate and up: the product's output is silu(gate x) * (up x).
+  gated,    ///< Two tensors, gate and up: the product's output is f(gate x) * (up x).
+};
+
+/// The f of a gated matrix.
+enum class Gate { silu, gelu };
+
+/// What a back end may lack. Llama needs none of them, and no caller may use one that is absent.
+enum class Feature {
+  coded_weights,   ///< WeightType::q4 and stored.
+  biases,          ///< Projection::bias.
+  gelu,            ///< Gate::gelu.
+  head_norms,      ///< Attention::query_norm and key_norm.
+  partial_rope,    ///< Attention::rotations that are narrower than a head, or null.
+  sliding_window,  ///< Attention::window.
+  scaling,         ///< Backend::scale.
+  experts,         ///< Backend::mix_experts.
 };
 
 struct KvShape {
@@ -49,7 +64,7 @@ struct PassLimits {
   int context = 0;
 };
 
-/// output = weights x norm(input), for the first `rows` rows.
+/// output = weights x norm(input) + bias, for the first `rows` rows.
 struct Projection {
   const Rows* input = nullptr;
   const Vector* norm = nullptr;  ///< The weights of an RMS norm, or none.
@@ -58,17 +73,60 @@ struct Projection {
   Rows* output = nullptr;
   bool accumulate = false;  ///< Add to the output: a residual connection.
   int rows = 0;
+  const Vector* bias = nullptr;  ///< One for each output of each tensor, in their order; or none.
+  Gate gate = Gate::silu;
+};
+
+/// output = factor * norm(input), for the first `rows` rows. The two may be the same.
+struct Scaling {
+  const Rows* input = nullptr;
+  const Vector* norm = nullptr;
+  float norm_epsilon = 0;
+  float factor = 1;
+  Rows* output = nullptr;
+  bool accumulate = false;
+  int rows = 0;
+};
+
+struct Expert {
+  std::unique_ptr<Matrix> gate_up;
+  std::unique_ptr<Matrix> down;
+};
+
+/// Sends norm(input) through each row's `chosen` experts of the highest scores, ties to the lowest
+/// id. Adds their outputs, weighted by the softmax of the scores, in order of id to
+/// `output`, which may be `input`.
+struct ExpertMix {
+  const Rows* input = nullptr;
+  const Vector* norm = nullptr;
+  float norm_epsilon = 0;
+  const Rows* scores = nullptr;
+  std::span<const Expert> experts;
+  int chosen = 0;
+  bool normalised = false;  ///< Whether the softmax is over the chosen experts alone.
+  Gate gate = Gate::silu;
+  // Working memory of `rows` * `chosen` rows, as wide as the input and as an expert's gated output.
+  Rows* routed = nullptr;
+  Rows* gated = nullptr;
+  Rows* output = nullptr;
+  int rows = 0;
 };
 
 /// Rotates each row's query and key, stores its key and value, then attends to all that it sees.
 struct Attention {
-  const Rows* qkv = nullptr;        ///< Query heads, then key heads, then value heads.
-  const Rows* rotations = nullptr;  ///< Element i of a head turns with element i + head_size / 2.
+  const Rows* qkv = nullptr;  ///< Query heads, then key heads, then value heads.
+  /// With a width of 2n, element i of a head turns with element i + n, and any past 2n stay.
+  const Rows* rotations = nullptr;
   KvStore* kv = nullptr;
   int layer = 0;
   int query_heads = 0;
   float scale = 0;
   Rows* output = nullptr;
+  int window = 0;  ///< If not 0, a row sees no more positions than this, its own included.
+  // The weights of RMS norms over each head, which come before the rotation; or none.
+  const Vector* query_norm = nullptr;
+  const Vector* key_norm = nullptr;
+  float norm_epsilon = 0;
 };
 
 /// The operations that a model is written in.
@@ -88,6 +146,7 @@ class Backend {
 
   /// For the log: "avx512, 8 threads".
   virtual std::string description() const = 0;
+  virtual bool has(Feature /*feature*/) const { return false; }
   virtual std::size_t available_bytes() const = 0;
   virtual std::size_t matrix_bytes(int outputs, int inputs, WeightType type) const = 0;
   virtual std::size_t kv_bytes(const KvShape& shape) const = 0;
@@ -110,7 +169,7 @@ class Backend {
   virtual void run(Pass& pass, const Batch& batch, const Picks& picks,
                    FunctionRef<void()> operations) = 0;
 
-  // These five are called from inside `run`.
+  // These seven are called from inside `run`.
 
   /// Looks up each row's token among the outputs of `table`.
   virtual void embed(Pass& pass, const Matrix& table, Rows& output) = 0;
@@ -120,6 +179,9 @@ class Backend {
   virtual void attend(Pass& pass, const Attention& attention) = 0;
   /// Copies the batch's logit rows to the first rows of `output`.
   virtual void gather_logit_rows(Pass& pass, const Rows& input, Rows& output) = 0;
+  // Unless a back end has their Feature, these throw.
+  virtual void scale(Pass& pass, const Scaling& scaling);
+  virtual void mix_experts(Pass& pass, const ExpertMix& mix);
 
   /// No copy reads or writes a slot that another in the same list writes.
   virtual void copy_kv(KvStore& kv, std::span<const SlotCopy> copies) = 0;

@@ -1,5 +1,7 @@
 #include "backend/cpu/attention.h"
 
+#include <limits>
+
 #include "backend/cpu/kv_store.h"
 
 namespace paceline::cpu {
@@ -11,18 +13,21 @@ class PagedAttention::Layer {
       : batch_(batch),
         attention_(attention),
         store_(on_cpu(*attention.kv)),
-        kernels_(kernels.of(store_.shape().type)) {}
+        kernels_(kernels.of(store_.shape().type)),
+        scale_(kernels.scale) {}
 
   int heads() const { return store_.shape().heads; }
   int group() const { return attention_.query_heads / heads(); }
+  int window() const { return attention_.window > 0 ? attention_.window : kNoWindow; }
   static int tiles(const Task& task) { return divide_up(task.queries, kTileRows); }
 
   void store(int head, int first_row, int end_row) const {
     const HeadCache cache = cache_of(head);
     for (int row = first_row; row < end_row; ++row) {
-      kernels_.store(input(row, attention_.query_heads + head),
-                     input(row, attention_.query_heads + heads() + head),
-                     on_cpu(*attention_.rotations).row(row), cache, batch_.rows()[row].slot);
+      NormedHead key;
+      kernels_.store(normed(input(row, attention_.query_heads + head), attention_.key_norm, key),
+                     input(row, attention_.query_heads + heads() + head), rotation(row), cache,
+                     batch_.rows()[row].slot);
     }
   }
 
@@ -38,11 +43,13 @@ class PagedAttention::Layer {
       for (; node->position >= known; node = &batch_.rows()[node->parent]) {
         tile.guesses[tile.count][node->position - known] = node->slot;
       }
-      kernels_.add_query(input(row, head), on_cpu(*attention_.rotations).row(row), attention_.scale,
-                         cache, tile);
+      NormedHead buffer;
+      kernels_.add_query(normed(input(row, head), attention_.query_norm, buffer), rotation(row),
+                         attention_.scale, cache, tile);
     }
   }
 
+  /// `segment` is counted from the task's first.
   void mix(const Task& task, const QueryTile& tile, int segment, Mixture& mixture) const {
     const Batch::Sequence& sequence = batch_.sequences()[task.sequence];
     const BlockId* const blocks = &batch_.blocks()[sequence.first_block];
@@ -52,7 +59,8 @@ class PagedAttention::Layer {
     constexpr int kSegmentBlocks = kSegmentTokens / kBlockTokens;
     const bool last = segment + 1 == task.segments;
     const HeadCache next = last && task.head + 1 < heads() ? cache_of(task.head + 1) : cache;
-    const int first_block = last ? 0 : (segment + 1) * kSegmentBlocks;
+    const int start = (task.first_position / kSegmentTokens + segment) * kSegmentTokens;
+    const int first_block = (last ? task.first_position : start + kSegmentTokens) / kBlockTokens;
     const int last_block = (sequence.length() - 1) / kBlockTokens;
     const std::byte* ahead[kSegmentBlocks];
     for (int i = 0; i < kSegmentBlocks; ++i) {
@@ -62,7 +70,8 @@ class PagedAttention::Layer {
                           .cache = cache,
                           .blocks = blocks,
                           .known = sequence.length(),
-                          .start = segment * kSegmentTokens,
+                          .start = start,
+                          .window = window(),
                           .ahead = ahead},
                          mixture);
   }
@@ -83,6 +92,27 @@ class PagedAttention::Layer {
   }
 
  private:
+  static constexpr int kNoWindow = std::numeric_limits<int>::max() / 2;
+  /// The kernels read up to a vector past a head.
+  using NormedHead = float[kMaxHeadSize + kLanes];
+
+  Rotation rotation(int row) const {
+    if (attention_.rotations == nullptr) return {nullptr, 0};
+    const CpuRows& rotations = on_cpu(*attention_.rotations);
+    return {rotations.row(row), rotations.width() / 2};
+  }
+
+  const float* normed(const float* head, const Vector* norm, float* buffer) const {
+    if (norm == nullptr) return head;
+    scale_({.input = head,
+            .width = store_.shape().head_size,
+            .norm = on_cpu(*norm).data(),
+            .norm_epsilon = attention_.norm_epsilon,
+            .factor = 1,
+            .output = buffer});
+    return buffer;
+  }
+
   HeadCache cache_of(int head) const { return store_.head(attention_.layer, head); }
 
   const float* input(int row, int head) const {
@@ -101,6 +131,7 @@ class PagedAttention::Layer {
   const Attention& attention_;
   const CpuKvStore& store_;
   const AttentionKernels& kernels_;
+  decltype(Kernels::scale) scale_;
 };
 
 PagedAttention::PagedAttention(const Kernels& kernels, ThreadPool& threads)
@@ -114,7 +145,7 @@ void PagedAttention::attend(const Batch& batch, const Attention& attention) {
     layer.store(task % layer.heads(), first_row, std::min(rows, first_row + kBlockTokens));
   });
 
-  plan(batch, layer.heads(), layer.group());
+  plan(batch, layer);
   const bool long_context =
       std::ranges::any_of(tasks_, [](const Task& t) { return t.segments > 2; });
   if (long_context && threads_.size() > 1 &&
@@ -125,8 +156,9 @@ void PagedAttention::attend(const Batch& batch, const Attention& attention) {
   }
 }
 
-void PagedAttention::plan(const Batch& batch, int heads, int group) {
+void PagedAttention::plan(const Batch& batch, const Layer& layer) {
   constexpr int kTaskQueries = kTaskTiles * kTileRows;
+  const int group = layer.group();
   tasks_.clear();
   for (int index = 0; index < std::ssize(batch.sequences()); ++index) {
     const Batch::Sequence& sequence = batch.sequences()[index];
@@ -137,14 +169,18 @@ void PagedAttention::plan(const Batch& batch, int heads, int group) {
     const std::size_t first_task = tasks_.size();
     for (int first = 0; first < queries; first += kTaskQueries) {
       const int count = std::min(kTaskQueries, queries - first);
-      int farthest = 0;
+      int nearest = rows[first / group].position;
+      int farthest = nearest;
       for (int row = first / group; row * group < first + count; ++row) {
+        nearest = std::min(nearest, rows[row].position);
         farthest = std::max(farthest, rows[row].position);
       }
-      tasks_.push_back({index, 0, first, count, farthest / kSegmentTokens + 1});
+      const int earliest = std::max(0, nearest + 1 - layer.window());
+      const int segments = farthest / kSegmentTokens + 1 - earliest / kSegmentTokens;
+      tasks_.push_back({index, 0, first, count, earliest, segments});
     }
     const std::size_t end_task = tasks_.size();
-    for (int head = 1; head < heads; ++head) {
+    for (int head = 1; head < layer.heads(); ++head) {
       for (std::size_t i = first_task; i < end_task; ++i) {
         tasks_.push_back(tasks_[i]);
         tasks_.back().head = head;

@@ -27,7 +27,8 @@ class PagedAttention {
     int head;
     int first_query;  ///< Counted within the sequence: row by row, and by head within a row.
     int queries;
-    int segments;
+    int first_position;  ///< The earliest that any of its queries sees.
+    int segments;        ///< From that position's on.
   };
   struct Workspace {
     QueryTile tiles[kTaskTiles];
@@ -36,7 +37,7 @@ class PagedAttention {
   };
   class Layer;
 
-  void plan(const Batch& batch, int heads, int group);
+  void plan(const Batch& batch, const Layer& layer);
   void attend_by_tasks(const Layer& layer);
   void attend_by_segments(const Layer& layer);
 

@@ -49,6 +49,10 @@ inline const CpuVector& on_cpu(const Vector& vector) {
   return static_cast<const CpuVector&>(vector);
 }
 
+inline const float* data_or_null(const Vector* vector) {
+  return vector == nullptr ? nullptr : on_cpu(*vector).data();
+}
+
 /// Working memory that grows to the most ever asked of it, and so settles after a few steps.
 class Scratch {
  public:

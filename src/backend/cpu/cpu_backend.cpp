@@ -1,6 +1,7 @@
 #include "backend/cpu/cpu_backend.h"
 
 #include "backend/cpu/attention.h"
+#include "backend/cpu/experts.h"
 #include "backend/cpu/float_mode.h"
 #include "backend/cpu/isa.h"
 #include "backend/cpu/kv_store.h"
@@ -28,12 +29,14 @@ class CpuBackend final : public Backend {
       : isa_(choose_isa(options.isa)),
         threads_(options.threads),
         attention_(isa_.kernels, threads_),
+        experts_(isa_.kernels, threads_, prepared_rows_),
         samplers_(threads_.size(), Sampler(isa_.kernels)) {}
 
   std::string description() const override {
     return fmt::format("{}, {} thread{}", isa_.name, threads_.size(),
                        threads_.size() > 1 ? "s" : "");
   }
+  bool has(Feature /*feature*/) const override { return true; }
   std::size_t available_bytes() const override { return available_memory(); }
   std::size_t matrix_bytes(int outputs, int inputs, WeightType type) const override {
     return CpuMatrix::bytes(outputs, inputs, type);
@@ -121,6 +124,21 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void scale(Pass& /*pass*/, const Scaling& scaling) override {
+    const CpuRows& input = on_cpu(*scaling.input);
+    threads_.run(scaling.rows, [&](int row, int /*thread*/) {
+      isa_.kernels.scale({.input = input.row(row),
+                          .width = input.width(),
+                          .norm = data_or_null(scaling.norm),
+                          .norm_epsilon = scaling.norm_epsilon,
+                          .factor = scaling.factor,
+                          .accumulate = scaling.accumulate,
+                          .output = on_cpu(*scaling.output).row(row)});
+    });
+  }
+
+  void mix_experts(Pass& /*pass*/, const ExpertMix& mix) override { experts_.mix(mix); }
+
   void copy_kv(KvStore& kv, std::span<const SlotCopy> copies) override {
     on_cpu(kv).copy(copies, threads_);
   }
@@ -145,6 +163,7 @@ class CpuBackend final : public Backend {
   WeightArena arena_;
   Scratch prepared_rows_;
   PagedAttention attention_;
+  ExpertMixer experts_;
   std::vector<Sampler> samplers_;
 };
 

@@ -28,7 +28,9 @@ struct PrepareJob {
 enum class Epilogue {
   store,
   add,
-  gate,  ///< A panel's first 16 columns gate its last 16.
+  // With these two, a panel's first 16 columns gate its last 16.
+  silu_gate,
+  gelu_gate,
 };
 
 /// Multiplies prepared rows by one panel.
@@ -37,6 +39,8 @@ struct ProductJob {
   int rows;
   int blocks;
   const std::byte* panel;
+  const float* bias;  ///< Of the panel's first 16 columns, or null.
+  int bias_step;      ///< How far on those of its last 16 lie.
   Epilogue epilogue;
   float* output;
   std::size_t output_stride;
@@ -50,11 +54,29 @@ struct MatrixKernels {
   void (*multiply)(const ProductJob& job);
 };
 
+/// output = factor * norm(input), over one row or one head. Reads and writes whole vectors, and
+/// what lies past `width` in the input counts as 0.
+struct ScaleJob {
+  const float* input;
+  int width;
+  const float* norm;  ///< Or null.
+  float norm_epsilon;
+  float factor;
+  bool accumulate;
+  float* output;
+};
+
+/// The cosines of one row's angles, and then their sines.
+struct Rotation {
+  const float* values;
+  int pairs;
+};
+
 /// Queries of one sequence that read the same head of the cache.
 struct QueryTile {
   alignas(64) std::uint32_t words[kTileRows][kMaxHeadSize];
   float scales[kTileRows];  ///< From a raw product to a score in powers of two.
-  int lengths[kTileRows];   ///< How many positions each sees.
+  int lengths[kTileRows];   ///< Each one's own position, plus 1.
   /// The slots of those positions that lie past the sequence's known tokens.
   Slot guesses[kTileRows][kMaxDraftDepth];
   int count;
@@ -71,16 +93,17 @@ struct SegmentJob {
   const QueryTile* queries;
   HeadCache cache;
   const BlockId* blocks;
-  int known;  ///< How many positions `blocks` holds.
-  int start;  ///< The segment's first position.
+  int known;   ///< How many positions `blocks` holds.
+  int start;   ///< The segment's first position.
+  int window;  ///< The most positions that a query sees.
   /// For each of the segment's blocks, keys to fetch from memory meanwhile.
   const std::byte* const* ahead;
 };
 
 struct AttentionKernels {
-  void (*store)(const float* key, const float* value, const float* rotation, const HeadCache& cache,
+  void (*store)(const float* key, const float* value, Rotation rotation, const HeadCache& cache,
                 Slot slot);
-  void (*add_query)(const float* query, const float* rotation, float scale, const HeadCache& cache,
+  void (*add_query)(const float* query, Rotation rotation, float scale, const HeadCache& cache,
                     QueryTile& tile);
   void (*mix_segment)(const SegmentJob& job, Mixture& mixture);
   /// Adds the next segment to `total`.
@@ -96,6 +119,7 @@ struct Kernels {
   AttentionKernels attention[4];                    ///< By KvType.
   /// Widens `count` elements, a multiple of kLanes.
   void (*widen)(ElementType type, const std::byte* elements, int count, float* output);
+  void (*scale)(const ScaleJob& job);
 
   // These two may read up to kLanes floats past the end.
 

@@ -6,6 +6,34 @@
 
 namespace paceline::cpu {
 
+/// A projection cut into tasks: first to round its input rows, a tile at a time, and then to
+/// multiply them by a panel at a time.
+class ProjectionTasks {
+ public:
+  /// It takes `projection.rows` rows from `first_row` on, and rounds them into `tiles`.
+  ProjectionTasks(const Projection& projection, int first_row, const Kernels& kernels,
+                  std::byte* tiles);
+
+  /// What `tiles` must hold.
+  static std::size_t tiles_bytes(const Matrix& weights, int rows);
+
+  int tiles() const { return divide_up(projection_.rows, kTileRows); }
+  /// A tile may be shared among several threads, as parts.
+  void prepare(int tile, int part = 0, int parts = 1) const;
+
+  int products() const;
+  void multiply(int product) const;
+
+ private:
+  int groups() const;
+
+  Projection projection_;
+  int first_row_;
+  const Kernels* kernels_;
+  std::byte* tiles_;
+  std::size_t tile_bytes_;
+};
+
 /// Rounds the input rows into `scratch` once, and then shares the panels among the threads.
 void project(const Projection& projection, const Kernels& kernels, ThreadPool& threads,
              Scratch& scratch);

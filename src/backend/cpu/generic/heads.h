@@ -14,18 +14,19 @@ using HeadBuffer = float[kMaxHeadSize + kLanes];
 
 /// Writes the rotated head, padded with zeros. Reads up to a vector past both sources.
 template <class F>
-inline void rotate(const float* head, const float* rotation, const HeadCache& cache, float* to) {
-  const int half = cache.size / 2;
+inline void rotate(const float* head, Rotation rotation, const HeadCache& cache, float* to) {
+  const auto [angles, half] = rotation;
   for (int i = 0; i < half; i += kLanes) {
-    (F::load(head + i) * F::load(rotation + i) -
-     F::load(head + half + i) * F::load(rotation + half + i))
+    (F::load(head + i) * F::load(angles + i) -
+     F::load(head + half + i) * F::load(angles + half + i))
         .store(to + i);
   }
   for (int i = 0; i < half; i += kLanes) {
-    (F::load(head + half + i) * F::load(rotation + i) +
-     F::load(head + i) * F::load(rotation + half + i))
+    (F::load(head + half + i) * F::load(angles + i) +
+     F::load(head + i) * F::load(angles + half + i))
         .store(to + half + i);
   }
+  std::copy(head + half + half, head + cache.size, to + half + half);
   std::fill(to + cache.size, to + cache.width, 0.0F);
 }
 
@@ -48,7 +49,7 @@ inline float narrow_head(float* head, const HeadCache& cache, typename Format::E
 }
 
 template <class Format>
-void store_head(const float* key, const float* value, const float* rotation, const HeadCache& cache,
+void store_head(const float* key, const float* value, Rotation rotation, const HeadCache& cache,
                 Slot slot) {
   using Element = typename Format::Element;
   constexpr int kPack = Format::kPack;
@@ -83,7 +84,7 @@ void store_head(const float* key, const float* value, const float* rotation, con
 }
 
 template <class Format>
-void add_query(const float* query, const float* rotation, float scale, const HeadCache& cache,
+void add_query(const float* query, Rotation rotation, float scale, const HeadCache& cache,
                QueryTile& tile) {
   using F = typename Format::Floats;
   alignas(64) HeadBuffer head;

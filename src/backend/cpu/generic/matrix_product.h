@@ -50,11 +50,16 @@ void prepare_tile(const PrepareJob& job) {
 }
 
 template <class F>
-inline void finish_row(const float* sums, Epilogue epilogue, float* output) {
+inline void finish_row(const float* sums, const ProductJob& job, float* output) {
   F first = F::load(sums);
   F second = F::load(sums + kLanes);
-  if (epilogue == Epilogue::gate) return (silu(first) * second).store(output);
-  if (epilogue == Epilogue::add) {
+  if (job.bias != nullptr) {
+    first = first + F::load(job.bias);
+    second = second + F::load(job.bias + job.bias_step);
+  }
+  if (job.epilogue == Epilogue::silu_gate) return (silu(first) * second).store(output);
+  if (job.epilogue == Epilogue::gelu_gate) return (gelu(first) * second).store(output);
+  if (job.epilogue == Epilogue::add) {
     first = F::load(output) + first;
     second = F::load(output + kLanes) + second;
   }
@@ -77,7 +82,7 @@ void multiply_rows(const ProductJob& job) {
     for (int row = 0; row < rows; ++row) {
       __builtin_prefetch(output + row * job.output_stride, 1);
       __builtin_prefetch(
-          output + row * job.output_stride + kLanes * (job.epilogue != Epilogue::gate), 1);
+          output + row * job.output_stride + kLanes * (job.epilogue < Epilogue::silu_gate), 1);
     }
     alignas(64) float sums[kTileRows][kPanelWidth];
     Matrix::multiply({.tile = job.tiles + tile * tile_bytes,
@@ -88,8 +93,7 @@ void multiply_rows(const ProductJob& job) {
                       .sums = sums},
                      rows);
     for (int row = 0; row < rows; ++row) {
-      finish_row<typename Matrix::Floats>(sums[row], job.epilogue,
-                                          output + row * job.output_stride);
+      finish_row<typename Matrix::Floats>(sums[row], job, output + row * job.output_stride);
     }
   }
 }

@@ -10,6 +10,9 @@ namespace paceline::cpu {
 /// The positions that every query sees go through the tile together. Each query then adds the rest
 /// of its own, one by one and in order, wherever they are stored. Its sums are the same as if it
 /// had been alone, with all its ancestors cached.
+///
+/// With a window, the blocks that lie before every query's are skipped, and the other positions
+/// before a query's own get a weight of exactly 0.
 template <class Format>
 class Segment {
  public:
@@ -29,10 +32,16 @@ class Segment {
         queries_(*job.queries),
         cache_(job.cache),
         blocks_(job.blocks + std::min(job.start, job.known) / kBlockTokens),
-        known_(within(job.known)) {}
+        known_(within(job.known)),
+        shortest_(*std::min_element(queries_.lengths, queries_.lengths + queries_.count)),
+        skipped_(std::min(known_, within(shortest_ - job.window)) / kBlockTokens * kBlockTokens) {}
 
   /// How many of the sequence's first `length` positions lie in this segment.
   int within(int length) const { return std::clamp(length - job_.start, 0, kSegmentTokens); }
+
+  /// The part of the segment that a query sees.
+  int first_seen(int query) const { return within(queries_.lengths[query] - job_.window); }
+  int end_seen(int query) const { return within(queries_.lengths[query]); }
 
   Slot slot_at(int query, int position) const {
     if (position >= known_) return queries_.guesses[query][job_.start + position - job_.known];
@@ -40,20 +49,34 @@ class Segment {
   }
 
   void run(Mixture& mixture) {
-    const auto [shortest, longest] =
-        std::minmax_element(queries_.lengths, queries_.lengths + queries_.count);
-    score_known(std::min(known_, within(*longest)));
-    if (within(*longest) > known_) score_guesses();
+    const int longest = *std::max_element(queries_.lengths, queries_.lengths + queries_.count);
+    score_known(std::min(known_, within(longest)));
+    if (within(longest) > known_) score_guesses();
 
     F::splat(0).store(mixture.maxima);
     F::splat(0).store(mixture.sums);
     for (int query = 0; query < queries_.count; ++query) {
-      if (within(queries_.lengths[query]) > 0) softmax(query, mixture);
+      if (first_seen(query) < end_seen(query)) softmax(query, mixture);
     }
 
-    const int shared = std::min(known_, within(*shortest)) / kPack * kPack;
+    const int shared = std::min(known_, within(shortest_)) / kPack * kPack;
     mix_shared(shared, mixture);
-    for (int query = 0; query < queries_.count; ++query) mix_own(query, shared, mixture);
+    for (int query = 0; query < queries_.count; ++query) {
+      if (first_seen(query) == end_seen(query)) continue;
+      float* const values = mixture.values[query];
+      if (spoiled_before_window(query, values)) {
+        std::fill_n(values, cache_.width, 0.0F);
+        mix_own(query, first_seen(query), values);
+      } else {
+        mix_own(query, std::max(shared, first_seen(query)), values);
+      }
+    }
+  }
+
+  /// A weight of 0 leaves a sum as it is, unless the value that it meets is infinite or NaN.
+  bool spoiled_before_window(int query, const float* values) const {
+    return !Format::kQuantised && first_seen(query) > 0 &&
+           !(greatest_magnitude<F>(values, cache_.width) < kInfinity);
   }
 
   void score_block(BlockId block, float* scores, std::size_t stride) const {
@@ -70,7 +93,7 @@ class Segment {
   }
 
   void score_known(int count) {
-    for (int first = 0; first < count; first += kBlockTokens) {
+    for (int first = skipped_; first < count; first += kBlockTokens) {
       const BlockId block = blocks_[first / kBlockTokens];
       if constexpr (Format::kQuantised) {
         std::memcpy(key_scales_ + first, cache_.scales(block).keys, sizeof(KvScales::keys));
@@ -85,7 +108,7 @@ class Segment {
     alignas(64) float scores[kTileRows][kBlockTokens];
     BlockId scored = -1;
     for (int query = 0; query < queries_.count; ++query) {
-      for (int position = known_; position < within(queries_.lengths[query]); ++position) {
+      for (int position = known_; position < end_seen(query); ++position) {
         const Slot slot = slot_at(query, position);
         if (slot / kBlockTokens != scored) {
           scored = slot / kBlockTokens;
@@ -98,7 +121,8 @@ class Segment {
 
   /// Turns a query's products into weights, in place.
   void softmax(int query, Mixture& mixture) {
-    const int count = within(queries_.lengths[query]);
+    const int first = first_seen(query);
+    const int count = end_seen(query);
     float* const scores = scores_[query];
     if constexpr (Format::kQuantised) {
       for (int position = known_; position < count; ++position) {
@@ -109,14 +133,17 @@ class Segment {
       }
     }
 
-    // Lanes past the end may hold anything, NaN too, so they are replaced and never multiplied.
+    // Unseen lanes may hold anything, NaN too, so they are replaced and never multiplied.
+    const auto seen_or = [&](int i, F x, float unseen) {
+      if (i < first) x = keep_first(std::min(first - i, kLanes), F::splat(unseen), x);
+      return count - i < kLanes ? keep_first(count - i, x, F::splat(unseen)) : x;
+    };
     const F scale = F::splat(queries_.scales[query]);
     F greatest = F::splat(-kInfinity);
-    for (int i = 0; i < count; i += kLanes) {
+    for (int i = skipped_; i < count; i += kLanes) {
       F x = F::load(scores + i);
       if constexpr (Format::kQuantised) x = to_floats(as_bits(x)) * F::load(key_scales_ + i);
-      x = x * scale;
-      if (count - i < kLanes) x = keep_first(count - i, x, F::splat(-kInfinity));
+      x = seen_or(i, x * scale, -kInfinity);
       x.store(scores + i);
       greatest = max(greatest, x);
     }
@@ -124,13 +151,11 @@ class Segment {
 
     const F shift = F::splat(mixture.maxima[query]);
     F total = F::splat(0);
-    for (int i = 0; i < count; i += kLanes) {
+    for (int i = skipped_; i < count; i += kLanes) {
       F weights = power_of_two(F::load(scores + i) - shift);
       total = total + weights;
-      if constexpr (Format::kQuantised) {
-        weights = weights * F::load(value_scales_ + i);
-        if (count - i < kLanes) weights = keep_first(count - i, weights, F::splat(0));
-      }
+      if constexpr (Format::kQuantised)
+        weights = seen_or(i, weights * F::load(value_scales_ + i), 0);
       weights.store(scores + i);
     }
     mixture.sums[query] = sum(total);
@@ -139,36 +164,37 @@ class Segment {
 
   void quantise_weights(int query, int count) {
     float* const weights = scores_[query];
-    const float greatest = greatest_magnitude<F>(weights, count);
+    const float greatest = greatest_magnitude<F>(weights + skipped_, count - skipped_);
     const F factor = quantising_factor<F>(greatest, kWordLimit);
-    for (int i = 0; i < count; i += kLanes) {
+    for (int i = skipped_; i < count; i += kLanes) {
       quantise(F::load(weights + i), factor).store_low_halves(weights + i / 2);
     }
     weight_scales_[query] = greatest / kWordLimit;
   }
 
   void mix_shared(int count, Mixture& mixture) const {
+    const int first_block = skipped_ / kBlockTokens;
     for (int panel = 0; panel < cache_.width / kPanelWidth; ++panel) {
       const std::size_t offset = panel * kValuePanelBytes;
       PanelPart parts[kSegmentTokens / kBlockTokens];
-      for (int b = 0; b * kBlockTokens < count; ++b) {
+      for (int b = first_block; b * kBlockTokens < count; ++b) {
         parts[b] = {cache_.values(blocks_[b]) + offset, job_.ahead[b] + offset};
       }
-      multiply_panel<Format>({.words = reinterpret_cast<const std::uint32_t*>(scores_[0]),
-                              .words_stride = kSegmentTokens,
-                              .parts = parts,
-                              .part_steps = kBlockSteps,
-                              .steps = count / kPack,
-                              .ahead_step = kStepBytes<Format>,
-                              .sums = mixture.values[0] + panel * kPanelWidth,
-                              .sums_stride = kMaxHeadSize},
-                             queries_.count);
+      multiply_panel<Format>(
+          {.words = reinterpret_cast<const std::uint32_t*>(scores_[0]) + skipped_ / kPack,
+           .words_stride = kSegmentTokens,
+           .parts = parts + first_block,
+           .part_steps = kBlockSteps,
+           .steps = (count - skipped_) / kPack,
+           .ahead_step = kStepBytes<Format>,
+           .sums = mixture.values[0] + panel * kPanelWidth,
+           .sums_stride = kMaxHeadSize},
+          queries_.count);
     }
   }
 
-  void mix_own(int query, int first, Mixture& mixture) const {
-    const int count = within(queries_.lengths[query]);
-    float* const values = mixture.values[query];
+  void mix_own(int query, int first, float* values) const {
+    const int count = end_seen(query);
     for (int position = first; position < count; ++position) {
       const Slot slot = slot_at(query, position);
       const int token = slot % kBlockTokens;
@@ -188,7 +214,7 @@ class Segment {
       }
     }
     if constexpr (Format::kQuantised) {
-      for (int i = 0; count > 0 && i < cache_.width; i += kLanes) {
+      for (int i = 0; i < cache_.width; i += kLanes) {
         (to_floats(I::load(values + i)) * F::splat(weight_scales_[query])).store(values + i);
       }
     }
@@ -203,6 +229,8 @@ class Segment {
   const HeadCache& cache_;
   const BlockId* blocks_;  ///< From the segment's first.
   int known_;              ///< Positions of the segment that lie in `blocks_`.
+  int shortest_;
+  int skipped_;  ///< Positions, in whole blocks, that lie before every query's window.
 };
 
 template <class F>
@@ -215,6 +243,12 @@ void merge_mixtures(Mixture& total, const Mixture& next, int count, int width) {
 
   for (int query = 0; query < count; ++query) {
     if (next.sums[query] == 0) continue;
+    if (total.sums[query] == 0) {
+      total.maxima[query] = next.maxima[query];
+      total.sums[query] = next.sums[query];
+      std::copy_n(next.values[query], width, total.values[query]);
+      continue;
+    }
     total.maxima[query] = std::max(total.maxima[query], next.maxima[query]);
     total.sums[query] =
         total.sums[query] * old_factors[query] + next.sums[query] * new_factors[query];

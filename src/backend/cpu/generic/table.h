@@ -5,6 +5,7 @@
 #include "backend/cpu/generic/logits.h"
 #include "backend/cpu/generic/probes.h"
 #include "backend/cpu/generic/quantisers.h"
+#include "backend/cpu/generic/scaling.h"
 #include "backend/cpu/generic/segment.h"
 
 namespace paceline::cpu {
@@ -48,6 +49,7 @@ Kernels kernel_table() {
           .attention = {attention_kernels<F32Terms<F>>(), attention_kernels<F16Terms<F>>(),
                         attention_kernels<Bf16Terms<F>>(), attention_kernels<BytePairs<F>>()},
           .widen = widen<F>,
+          .scale = scale_row<F>,
           .chunk_maxima = chunk_maxima<F>,
           .total_mass = total_mass<F>,
           .read_through = read_through<F>,

@@ -32,6 +32,16 @@ inline F silu(F x) {
   return x / (F::splat(1) + power_of_two(x * F::splat(-std::numbers::log2e_v<float>)));
 }
 
+/// The tanh approximation. Since 1 + tanh(u) is twice the sigmoid of 2u, it has silu's form.
+template <class F>
+inline F gelu(F x) {
+  constexpr double kSlope =
+      -2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * std::numbers::log2e;
+  const F exponent = x * fma(x * x, F::splat(static_cast<float>(0.044715 * kSlope)),
+                             F::splat(static_cast<float>(kSlope)));
+  return x / (F::splat(1) + power_of_two(exponent));
+}
+
 /// The greatest magnitude among `count` floats, a multiple of kLanes. Compared as integers, a NaN
 /// is the greatest of all, so quantising cannot hide one.
 template <class F>

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <vector>
+
+#include "backend/cpu/projection.h"
+
+namespace paceline::cpu {
+
+/// Runs a mixture of experts.
+///
+/// Each choice of an expert by a row gets a *place* among the working rows, with one expert's
+/// places together, so that an expert is one projection and its weights are read once. All the
+/// experts' projections then share each round of tasks.
+class ExpertMixer {
+ public:
+  ExpertMixer(const Kernels& kernels, ThreadPool& threads, Scratch& tiles)
+      : kernels_(kernels), threads_(threads), tiles_(tiles) {}
+
+  void mix(const ExpertMix& mix);
+
+ private:
+  struct Choice {
+    int expert;
+    float share;
+    int place;
+  };
+  /// The places of one expert that was chosen, and where its tasks start in the round's.
+  struct Group {
+    int first_place;
+    int places;
+    int first_tile;
+    int first_product;
+    ProjectionTasks tasks;
+  };
+
+  static void choose(const ExpertMix& mix, int row, std::span<Choice> choices);
+  void assign_places(const ExpertMix& mix);
+  /// `projection` lacks its weights and rows. With `gather`, its input is first copied from there.
+  void project_all(std::span<const Expert> experts, std::unique_ptr<Matrix> Expert::*matrix,
+                   Projection projection, const Rows* gather);
+  /// The group whose tasks, by the given count, include `task`.
+  const Group& group_of(int task, int Group::*first) const;
+
+  const Kernels& kernels_;
+  ThreadPool& threads_;
+  Scratch& tiles_;
+  // These grow to the largest batch, and then stay.
+  std::vector<Choice> choices_;  ///< Row by row, and by expert within a row.
+  std::vector<int> ends_;        ///< Where each expert's places end.
+  std::vector<int> row_at_place_;
+  std::vector<Group> groups_;
+};
+
+}  // namespace paceline::cpu
