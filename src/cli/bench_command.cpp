@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "backend/cpu/machine_limits.h"
@@ -76,9 +77,34 @@ void fill_pool(Model& model) {
 double operations_of(const ModelConfig& config, const Work& work) {
   const double hidden = config.hidden_size;
   const double qkv = hidden * (config.query_heads + 2 * config.kv_heads) * config.head_size;
-  const double rest = hidden * (config.query_heads * config.head_size + 3.0 * config.mlp_size);
-  return 2 * (work.tokens() * (config.layers * (qkv + rest) - rest) +
-              work.sequences * (rest + hidden * config.vocabulary));
+  const ExpertConfig& experts = config.experts;
+  double products = work.sequences * hidden * config.vocabulary;
+  for (int layer = 0; layer < config.layers; ++layer) {
+    const double mlp = config.has_experts(layer)
+                           ? experts.count + 3.0 * experts.chosen * experts.mlp_size
+                           : 3.0 * config.mlp_size;
+    const double rest = hidden * (config.query_heads * config.head_size + mlp);
+    products +=
+        work.tokens() * qkv + (layer + 1 < config.layers ? work.tokens() : work.sequences) * rest;
+  }
+  return 2 * products;
+}
+
+/// The weights, keys and values that a step reads. Of an embedding that is not also the head, it
+/// reads next to nothing. Rows are taken to choose their experts evenly and independently.
+double bytes_of(const Weights& weights, std::size_t block_bytes, const Work& work) {
+  const ModelConfig& config = weights.config;
+  auto bytes = static_cast<double>(weights.bytes - weights.embedding_bytes);
+  if (const ExpertConfig& experts = config.experts; experts.count > 0) {
+    const double missed = 1 - static_cast<double>(experts.chosen) / experts.count;
+    bytes -= static_cast<double>(weights.expert_bytes) * std::pow(missed, work.tokens());
+  }
+  const double token_bytes = static_cast<double>(block_bytes) / kBlockTokens / config.layers;
+  for (int layer = 0; layer < config.layers; ++layer) {
+    const int window = config.has_window(layer) ? config.sliding_window : work.context;
+    bytes += token_bytes * work.sequences * std::min(window, work.context);
+  }
+  return bytes;
 }
 
 double median(std::vector<double> values) {
@@ -140,15 +166,8 @@ int run_bench(const std::string& name, const EngineOptions& options) {
                median(limits.bytes_per_second) / 1e9, median(limits.operations_per_second) / 1e9);
   }
   fmt::print("\n{:<26}{:>9}{:>10}{:>8}{:>14}\n", "one step of", "ms", "tokens/s", "GB/s", "Gop/s");
-  // Of an embedding that is not also the head, a step reads next to nothing.
-  const std::size_t unread =
-      weights->head == weights->embedding
-          ? 0
-          : backend->matrix_bytes(config.vocabulary, config.hidden_size, tuning.weights);
   for (const Work& work : all_work) {
-    const std::size_t cached = block_bytes * work.sequences * work.context / kBlockTokens;
-    print_row(work, static_cast<double>(weights->bytes - unread + cached),
-              operations_of(config, work), limits);
+    print_row(work, bytes_of(*weights, block_bytes, work), operations_of(config, work), limits);
   }
   return 0;
 }

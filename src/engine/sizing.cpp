@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/numbers.h"
 #include "decode/rules.h"
+#include "model/decoder.h"
 
 namespace paceline {
 namespace {
@@ -51,11 +52,10 @@ void check_option(std::string_view name, std::optional<T> value, std::type_ident
 // An estimate of what a step needs beside the pool: activations, logits and the guesses' scratch.
 std::size_t working_bytes(const ModelConfig& config, const ModelLimits& limits,
                           std::size_t block_bytes) {
-  const std::size_t heads = 2 * (config.query_heads + config.kv_heads);
-  const std::size_t row = 3 * config.hidden_size + 2 * config.mlp_size + heads * config.head_size;
-  const std::size_t floats =
-      limits.rows * row + std::size_t{1} * limits.logit_rows * config.vocabulary;
-  return floats * sizeof(float) + divide_up(limits.logit_rows, kBlockTokens) * block_bytes;
+  // A back end also keeps the inputs of one product, rounded to the weights' precision.
+  const int widest = std::max(config.mlp_size, config.experts.chosen * config.hidden_size);
+  return activation_bytes(config, limits) + sizeof(float) * limits.rows * widest +
+         divide_up(limits.logit_rows, kBlockTokens) * block_bytes;
 }
 
 std::size_t asked_blocks(const EngineOptions& options, const PoolMemory& memory) {

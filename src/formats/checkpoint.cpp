@@ -31,6 +31,15 @@ class SafetensorsCheckpoint final : public Checkpoint {
   const ModelConfig& config() const override { return config_; }
 
   std::optional<TensorView> find(const std::string& tensor) const override {
+    if (auto view = find_stored(tensor)) return view;
+    // A multimodal model keeps its text part under either of two names.
+    if (auto view = find_stored("language_model." + tensor)) return view;
+    if (!tensor.starts_with("model.")) return std::nullopt;
+    return find_stored("model.language_model" + tensor.substr(tensor.find('.')));
+  }
+
+ private:
+  std::optional<TensorView> find_stored(const std::string& tensor) const {
     if (index_.empty()) return files_.at(kWeightsFile).find(tensor);
     const auto listed = index_.find(tensor);
     if (listed == index_.end()) return std::nullopt;
@@ -42,7 +51,6 @@ class SafetensorsCheckpoint final : public Checkpoint {
     return view;
   }
 
- private:
   std::filesystem::path folder_;
   ModelConfig config_;
   std::map<std::string, std::string> index_;  ///< Empty for a model in one file.

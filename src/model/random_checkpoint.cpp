@@ -6,7 +6,7 @@
 
 #include "backend/sampling.h"
 #include "base/half.h"
-#include "model/llama.h"
+#include "model/tensors.h"
 
 namespace paceline {
 namespace {
@@ -15,24 +15,31 @@ class RandomCheckpoint final : public Checkpoint {
  public:
   RandomCheckpoint(ModelConfig config, std::uint64_t seed) : config_(std::move(config)) {
     const OuterSpec outer = outer_tensors(config_);
-    std::vector<TensorSpec> specs = {outer.embedding, outer.final_norm};
-    if (!config_.tied_embeddings) specs.push_back(outer.head);
+    TensorSpecs specs = {outer.embedding.weights.front(), outer.final_norm};
+    if (!config_.tied_embeddings) specs.push_back(outer.head.weights.front());
     for (int layer = 0; layer < config_.layers; ++layer) {
-      std::ranges::copy(flatten(layer_tensors(config_, layer)), std::back_inserter(specs));
+      const LayerSpec parts = layer_tensors(config_, layer);
+      std::ranges::copy(parts.vectors(), std::back_inserter(specs));
+      for (const MatrixSpec* matrix : parts.matrices()) {
+        std::ranges::copy(matrix->weights, std::back_inserter(specs));
+      }
     }
 
-    std::size_t largest = 0;
+    std::int64_t largest = 0;
     for (const TensorSpec& spec : specs) {
-      largest = std::max<std::size_t>(largest, spec.shape.front() * spec.shape.back());
+      largest = std::max(largest, spec.shape[0] * (spec.shape.size() == 1 ? 1 : spec.shape[1]));
     }
     // Products have a standard deviation of about 1.5, so attention is far from uniform.
     const float range = 2.6F / std::sqrt(static_cast<float>(config_.hidden_size));
     matrices_ = uniform(seed, largest + specs.size() * kShift, -range, range);
-    norms_ = uniform(~seed, config_.hidden_size + specs.size() * kShift, 0.5F, 1.5F);
+    norms_ =
+        uniform(~seed, std::max(config_.hidden_size, config_.head_size) + specs.size() * kShift,
+                0.5F, 1.5F);
 
     for (const TensorSpec& spec : specs) {
       const std::uint16_t* const start =
-          (spec.shape.size() == 1 ? norms_ : matrices_).data() + tensors_.size() * kShift;
+          (spec.name.ends_with("norm.weight") ? norms_ : matrices_).data() +
+          tensors_.size() * kShift;
       tensors_[spec.name] = {ElementType::bf16, spec.shape,
                              reinterpret_cast<const std::byte*>(start)};
     }

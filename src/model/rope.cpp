@@ -1,6 +1,7 @@
 #include "model/rope.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "backend/portable_math.h"
@@ -8,19 +9,51 @@
 namespace paceline {
 namespace {
 
-double scaled_frequency(const RopeConfig& rope, double frequency) {
+constexpr double kTurn = 2 * std::numbers::pi;
+
+/// How much of a frequency is kept as it is. The rest is slowed by the factor.
+double llama3_kept(const RopeConfig& rope, double frequency) {
+  const double turns = rope.original_context * frequency / kTurn;
+  return (turns - rope.low_frequency_factor) /
+         (rope.high_frequency_factor - rope.low_frequency_factor);
+}
+
+/// The same, but YaRN's blend is linear in the pair's index.
+double yarn_kept(const RopeConfig& rope, int size, int pair) {
+  const auto pair_that_makes = [&](double turns) {
+    return size * portable_log(rope.original_context / (turns * kTurn)) /
+           (2 * portable_log(rope.theta));
+  };
+  const double fast = pair_that_makes(rope.high_frequency_factor);
+  const double slow = pair_that_makes(rope.low_frequency_factor);
+  const double first = std::max(rope.whole_pairs ? std::floor(fast) : fast, 0.0);
+  const double last = std::min(rope.whole_pairs ? std::ceil(slow) : slow, size - 1.0);
+  return 1 - (pair - first) / (last == first ? 1e-3 : last - first);
+}
+
+double blend(const RopeConfig& rope, double frequency, double kept) {
+  if (kept >= 1) return frequency;
+  if (kept <= 0) return frequency / rope.factor;
+  return frequency * (kept + (1 - kept) / rope.factor);
+}
+
+double frequency_of(const RopeConfig& rope, int size, int context, int pair) {
+  // Rounded to floats where transformers rounds, since far positions magnify the last bit.
+  const float exponent = static_cast<float>(2 * pair) / static_cast<float>(size);
+  const auto period = static_cast<float>(portable_exp(exponent * portable_log(rope.theta)));
+  const float frequency = 1 / period;
   switch (rope.scaling) {
     case RopeConfig::Scaling::none:
       break;
     case RopeConfig::Scaling::linear:
       return frequency / rope.factor;
-    case RopeConfig::Scaling::llama3: {
-      const double turns = rope.original_context * frequency / (2 * std::numbers::pi);
-      if (turns >= rope.high_frequency_factor) break;
-      if (turns <= rope.low_frequency_factor) return frequency / rope.factor;
-      const double kept = (turns - rope.low_frequency_factor) /
-                          (rope.high_frequency_factor - rope.low_frequency_factor);
-      return frequency * (kept + (1 - kept) / rope.factor);
+    case RopeConfig::Scaling::llama3:
+      return blend(rope, frequency, llama3_kept(rope, frequency));
+    case RopeConfig::Scaling::yarn:
+      return blend(rope, frequency, yarn_kept(rope, size, pair));
+    case RopeConfig::Scaling::listed: {
+      const bool stretched = context > rope.original_context && !rope.long_factors.empty();
+      return 1 / (period * (stretched ? rope.long_factors : rope.short_factors).at(pair));
     }
   }
   return frequency;
@@ -28,13 +61,10 @@ double scaled_frequency(const RopeConfig& rope, double frequency) {
 
 }  // namespace
 
-std::vector<float> rope_frequencies(const RopeConfig& rope, int head_size) {
-  std::vector<float> frequencies;
-  for (int i = 0; i < head_size; i += 2) {
-    // Rounded to floats where transformers rounds, since far positions magnify the last bit.
-    const float exponent = static_cast<float>(i) / static_cast<float>(head_size);
-    const auto period = static_cast<float>(portable_exp(exponent * portable_log(rope.theta)));
-    frequencies.push_back(static_cast<float>(scaled_frequency(rope, 1 / period)));
+std::vector<float> rope_frequencies(const RopeConfig& rope, int size, int context) {
+  std::vector<float> frequencies(size / 2);
+  for (int pair = 0; pair < size / 2; ++pair) {
+    frequencies[pair] = static_cast<float>(frequency_of(rope, size, context, pair));
   }
   return frequencies;
 }

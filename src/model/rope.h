@@ -6,7 +6,9 @@
 
 namespace paceline {
 
-/// The radians that each pair of a head's elements turns by from one position to the next.
-std::vector<float> rope_frequencies(const RopeConfig& rope, int head_size);
+/// The radians that each pair of `size` elements turns by from one position to the next. They
+/// depend on the context limit, and never on a sequence's length, which would make cached keys
+/// stale.
+std::vector<float> rope_frequencies(const RopeConfig& rope, int size, int context);
 
 }  // namespace paceline

@@ -42,38 +42,73 @@ TEST(ModelConfig, ReadsEverySpellingOfRope) {
   EXPECT_EQ(config_with(R"("rope_parameters": {"rope_theta": 7})").rope.theta, 7);
 }
 
+TEST(ModelConfig, IgnoresTheKeysOfOtherFamilies) {
+  const std::string keys = R"("num_key_value_heads": 2, "sliding_window": 9, "logits_scaling": 3)";
+  const ModelConfig mistral = config_with(R"("model_type": "mistral", )" + keys);
+  const ModelConfig granite = config_with(R"("model_type": "granite", )" + keys);
+  EXPECT_EQ(mistral.sliding_window, 9);
+  EXPECT_EQ(mistral.logit_divisor, 1);
+  EXPECT_EQ(granite.sliding_window, 0);
+  EXPECT_EQ(granite.logit_divisor, 3);
+  EXPECT_EQ(config_with(R"("model_type": "qwen2", )" + keys).sliding_window, 0);
+}
+
+TEST(ModelConfig, TellsANullFromAKeyLeftOut) {
+  const std::string mistral = R"("model_type": "mistral", "num_key_value_heads": 2)";
+  EXPECT_EQ(config_with(mistral).sliding_window, 4096);
+  EXPECT_EQ(config_with(mistral + R"(, "sliding_window": null)").sliding_window, 0);
+}
+
+TEST(ModelConfig, LetsYarnRaiseTheContextLimit) {
+  const ModelConfig config = config_with(R"("max_position_embeddings": 40, "rope_scaling":
+      {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 32})");
+  EXPECT_EQ(config.max_context, 128);
+  EXPECT_EQ(config.rope.factor, 4);
+}
+
 TEST(ModelConfig, RefusesByNameWhatItWouldGetWrong) {
   struct Case {
     const char* members;
     const char* named;
   };
-  for (const Case& test : std::initializer_list<Case>{
-           {R"("model_type": "qwen3")", "qwen3"},
-           {R"("model_type": null)", "model_type"},
-           {R"("architectures": ["LlamaForSequenceClassification"])", "SequenceClassification"},
-           {R"("attention_bias": true)", "attention_bias"},
-           {R"("mlp_bias": true)", "mlp_bias"},
-           {R"("hidden_act": "gelu")", "gelu"},
-           {R"("quantization_config": {"quant_method": "awq"})", "awq"},
-           {R"("quantization": {"bits": 4})", "quantised"},
-           {R"("rope_scaling": {"type": "dynamic", "factor": 2})", "dynamic"},
-           {R"("rope_parameters": {"rope_type": "yarn"})", "yarn"},
-           {R"("rope_scaling": {"factor": 2})", "rope_type"},
-           {R"("rope_scaling": {"rope_type": "linear"})", "factor"},
-           {R"("rope_scaling": {"rope_type": "llama3", "factor": 8})", "low_freq_factor"},
-           {R"("rope_scaling": "linear")", "rope_scaling"},
-           {R"("partial_rotary_factor": 0.5)", "partial_rotary_factor"},
-           {R"("rope_theta": 0)", "rope_theta"},
-           {R"("num_key_value_heads": 4)", "num_key_value_heads"},
-           {R"("head_dim": 7)", "head_dim"},
-           {R"("hidden_size": 5)", "head_dim"},
-           {R"("hidden_size": "48")", "hidden_size"},
-           {R"("hidden_size": 48.5)", "hidden_size"},
-           {R"("num_attention_heads": 0)", "num_attention_heads"},
-           {R"("vocab_size": 4294967396)", "4294967396"},
-           {R"("num_hidden_layers": null)", "missing"},
-           {R"("tie_word_embeddings": "false")", "tie_word_embeddings"},
-       }) {
+  for (
+      const Case& test : std::initializer_list<Case>{
+          {R"("model_type": "mamba")", "qwen3_moe, smollm3, but is \"mamba\""},
+          {R"("model_type": null)", "model_type"},
+          {R"("architectures": ["LlamaForSequenceClassification"])", "SequenceClassification"},
+          {R"("final_logit_softcapping": 30)", "final_logit_softcapping"},
+          {R"("model_type": "gemma3", "text_config": {"attn_logit_softcapping": 9})",
+           "text_config: attn_"},
+          {R"("model_type": "gemma3_text", "use_bidirectional_attention": true)", "bidirectional"},
+          {R"("model_type": "gemma3_text", "num_key_value_heads": 1, "layer_types": ["chunked", "x"])",
+           "chunked"},
+          {R"("model_type": "smollm3", "num_key_value_heads": 1, "no_rope_layers": [])",
+           "no_rope_layers"},
+          {R"("model_type": "qwen3_moe", "num_key_value_heads": 1, "num_experts": 7)",
+           "num_experts_per_tok"},
+          {R"("model_type": "granite", "logits_scaling": 0)", "logits_scaling"},
+          {R"("rope_scaling": {"type": "longrope", "short_factor": [1, 1, 1]})", "list of 4"},
+          {R"("hidden_act": "gelu")", "gelu"},
+          {R"("quantization_config": {"quant_method": "awq"})", "awq"},
+          {R"("quantization": {"bits": 4})", "quantised"},
+          {R"("rope_scaling": {"type": "dynamic", "factor": 2})", "dynamic"},
+          {R"("rope_parameters": {"rope_type": "yarn"})", "factor"},
+          {R"("rope_scaling": {"factor": 2})", "rope_type"},
+          {R"("rope_scaling": {"rope_type": "linear"})", "factor"},
+          {R"("rope_scaling": {"rope_type": "llama3", "factor": 8})", "low_freq_factor"},
+          {R"("rope_scaling": "linear")", "rope_scaling"},
+          {R"("partial_rotary_factor": 0.4)", "partial_rotary_factor"},
+          {R"("rope_theta": 0)", "rope_theta"},
+          {R"("num_key_value_heads": 4)", "num_key_value_heads"},
+          {R"("head_dim": 7)", "head_dim"},
+          {R"("hidden_size": 5)", "head_dim"},
+          {R"("hidden_size": "48")", "hidden_size"},
+          {R"("hidden_size": 48.5)", "hidden_size"},
+          {R"("num_attention_heads": 0)", "num_attention_heads"},
+          {R"("vocab_size": 4294967396)", "4294967396"},
+          {R"("num_hidden_layers": null)", "missing"},
+          {R"("tie_word_embeddings": "false")", "tie_word_embeddings"},
+      }) {
     EXPECT_THAT(bad_model_message([&] { config_with(test.members); }),
                 AllOf(HasSubstr("config.json"), HasSubstr(test.named)))
         << test.members;

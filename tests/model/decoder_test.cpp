@@ -160,7 +160,7 @@ TEST(Weights, NameATensorOfTheWrongShape) {
   checkpoint.altered.mlp_size = 151;
   EXPECT_THAT([&] { load_weights(*make_reference(), checkpoint, WeightType::q8); },
               ThrowsMessage<Error>(
-                  AllOf(HasSubstr("down_proj"), HasSubstr("[72, 150]"), HasSubstr("[72, 151]"))));
+                  AllOf(HasSubstr("gate_proj"), HasSubstr("[150, 72]"), HasSubstr("[151, 72]"))));
 }
 
 }  // namespace

@@ -121,8 +121,8 @@ def test_every_spelling_of_rope(paceline, model, tmp_path, kind, fields):
 
 
 def test_an_unknown_rope_type_is_refused(paceline, model):
-    edit_json(model / "config.json", rope_scaling={"rope_type": "longrope", "factor": 2.0})
-    assert "longrope" in refusal(paceline, model)
+    edit_json(model / "config.json", rope_scaling={"rope_type": "dynamic", "factor": 2.0})
+    assert "dynamic" in refusal(paceline, model)
 
 
 def test_each_eos_of_the_generation_config_stops(paceline, model):

@@ -1,0 +1,151 @@
+#include "formats/rope_config.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace paceline {
+namespace {
+
+constexpr int kMaxContext = 1 << 24;
+constexpr double kLeastFactor = 1e-6;
+constexpr double kGreatestFactor = 1e6;
+constexpr const char* kOriginalContext = "original_max_position_embeddings";
+
+std::optional<double> optional_factor(const JsonFields& fields, const char* key) {
+  return fields.number(key, kLeastFactor, kGreatestFactor);
+}
+
+double required_factor(const JsonFields& fields, const char* key) {
+  const auto factor = optional_factor(fields, key);
+  if (!factor) fields.refuse(key, "a number");
+  return *factor;
+}
+
+std::vector<float> factor_list(const JsonFields& fields, const char* key, std::size_t count) {
+  const auto is_factor = [](const Json& item) {
+    return item.is_number() && item >= kLeastFactor && item <= kGreatestFactor;
+  };
+  const Json* list = fields.find(key);
+  if (list == nullptr || !list->is_array() || list->size() != count ||
+      !std::all_of(list->begin(), list->end(), is_factor)) {
+    fields.refuse(key, fmt::format("a list of {} positive numbers", count));
+  }
+  return list->get<std::vector<float>>();
+}
+
+void read_llama3(const JsonFields& fields, RopeConfig& rope) {
+  rope.scaling = RopeConfig::Scaling::llama3;
+  rope.factor = required_factor(fields, "factor");
+  rope.low_frequency_factor = required_factor(fields, "low_freq_factor");
+  rope.high_frequency_factor = required_factor(fields, "high_freq_factor");
+  if (fields.find(kOriginalContext) == nullptr) fields.refuse(kOriginalContext, "a whole number");
+  if (rope.high_frequency_factor <= rope.low_frequency_factor) {
+    fields.refuse("high_freq_factor", "above low_freq_factor");
+  }
+}
+
+void read_yarn(const JsonFields& fields, RopeConfig& rope) {
+  rope.scaling = RopeConfig::Scaling::yarn;
+  rope.factor = required_factor(fields, "factor");
+  rope.low_frequency_factor = optional_factor(fields, "beta_slow").value_or(1);
+  rope.high_frequency_factor = optional_factor(fields, "beta_fast").value_or(32);
+  if (rope.high_frequency_factor < rope.low_frequency_factor) {
+    fields.refuse("beta_fast", "at least beta_slow");
+  }
+  rope.whole_pairs = fields.boolean("truncate").value_or(true);
+  const double above = fields.number("mscale", 0, kGreatestFactor).value_or(0);
+  const double below = fields.number("mscale_all_dim", 0, kGreatestFactor).value_or(0);
+  rope.magnitude = above > 0 && below > 0
+                       ? yarn_magnitude(rope.factor, above) / yarn_magnitude(rope.factor, below)
+                       : yarn_magnitude(rope.factor);
+}
+
+void read_longrope(const JsonFields& fields, const ModelConfig& config, RopeConfig& rope) {
+  const std::size_t pairs = (config.head_size - config.unrotated_size) / 2;
+  rope.scaling = RopeConfig::Scaling::listed;
+  rope.short_factors = factor_list(fields, "short_factor", pairs);
+  rope.long_factors = factor_list(fields, "long_factor", pairs);
+  const double stretch = static_cast<double>(config.max_context) / rope.original_context;
+  rope.magnitude = longrope_magnitude(optional_factor(fields, "factor").value_or(stretch),
+                                      rope.original_context);
+}
+
+/// The fields that may stand either at the top of the file or beside the scaling's own.
+void read_rotation(const JsonFields& fields, ModelConfig& config, RopeConfig& rope) {
+  rope.theta = fields.number("rope_theta", 2, 1e15).value_or(rope.theta);
+  rope.original_context =
+      fields.integer(kOriginalContext, 2, kMaxContext).value_or(rope.original_context);
+  if (const auto share = fields.number("partial_rotary_factor", 0, 1)) {
+    const auto rotated = static_cast<int>(config.head_size * *share);
+    if (rotated == 0 || rotated % 2 != 0) {
+      fields.refuse("partial_rotary_factor", "a share of head_dim that is an even number");
+    }
+    config.unrotated_size = config.head_size - rotated;
+  }
+}
+
+void read_parameters(const JsonFields& fields, ModelConfig& config, RopeConfig& rope) {
+  read_rotation(fields, config, rope);
+  const bool old_spelling = fields.find("rope_type") == nullptr && fields.find("type") != nullptr;
+  const char* type_key = old_spelling ? "type" : "rope_type";
+  const std::optional<std::string> type = fields.string(type_key);
+  // Early Phi-3 files call longrope "su" or "yarn".
+  if (type == "longrope" || type == "su" ||
+      (type == "yarn" && fields.find("long_factor") != nullptr)) {
+    read_longrope(fields, config, rope);
+  } else if (type == "yarn") {
+    read_yarn(fields, rope);
+  } else if (type == "llama3") {
+    read_llama3(fields, rope);
+  } else if (type == "linear") {
+    rope.scaling = RopeConfig::Scaling::linear;
+    rope.factor = required_factor(fields, "factor");
+  } else if (type ? *type != "default" : fields.find("factor") != nullptr) {
+    fields.refuse(type_key, R"("default", "linear", "llama3", "yarn" or "longrope")");
+  }
+  if (rope.scaling == RopeConfig::Scaling::yarn || rope.scaling == RopeConfig::Scaling::listed) {
+    rope.magnitude = optional_factor(fields, "attention_factor").value_or(rope.magnitude);
+  }
+}
+
+}  // namespace
+
+double yarn_magnitude(double factor, double strength) {
+  return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1;
+}
+
+double longrope_magnitude(double factor, int original_context) {
+  return factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original_context));
+}
+
+void read_rope(const JsonFields& fields, ModelConfig& config) {
+  RopeConfig& rope = config.rope;
+  rope.original_context = std::max(config.max_context, 2);
+  if (config.window_rope) {
+    config.window_rope->original_context = rope.original_context;
+    config.window_rope->theta =
+        fields.number("rope_local_base_freq", 2, 1e15).value_or(config.window_rope->theta);
+  }
+  read_rotation(fields, config, rope);
+
+  // transformers 5 renamed rope_scaling to rope_parameters, moved theta into it, and gave each kind
+  // of layer its own.
+  for (const char* key : {"rope_parameters", "rope_scaling"}) {
+    const auto parameters = fields.object(key);
+    if (!parameters) continue;
+    read_parameters(parameters->object("full_attention").value_or(*parameters), config, rope);
+    if (const auto windowed = parameters->object("sliding_attention")) {
+      if (!config.window_rope)
+        config.window_rope = RopeConfig{.original_context = rope.original_context};
+      read_parameters(*windowed, config, *config.window_rope);
+    }
+  }
+
+  if (rope.scaling == RopeConfig::Scaling::yarn) {
+    const double stretched = std::min<double>(rope.original_context * rope.factor, kMaxContext);
+    config.max_context = std::max(config.max_context, static_cast<int>(stretched));
+  }
+}
+
+}  // namespace paceline
