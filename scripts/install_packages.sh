@@ -4,9 +4,13 @@
 #   scripts/install_packages.sh build|test|lint...
 set -euo pipefail
 
+# The server needs Boost 1.81, and Debian 12's default is older.
+boost=libboost-dev
+grep -qsx VERSION_CODENAME=bookworm /etc/os-release && boost=libboost1.81-dev
+
 declare -rA PACKAGES=(
   [build]="g++ cmake ninja-build pkgconf ca-certificates libfmt-dev nlohmann-json3-dev libcli11-dev
-           libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev"
+           libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev $boost"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-venv"
   [lint]="clang-format-14 clang-tidy-14"
 )

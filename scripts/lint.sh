@@ -17,7 +17,7 @@ check_format() {
 # The release preset compiles each room as one file, so each heavy header is parsed once a room.
 check_tidy() {
   run-clang-tidy-14 -quiet -p build -j "$(nproc)" '\.(cpp|cxx)$' 2>&1 |
-    sed -E '/^clang-tidy-14 |warnings? generated\.$/d'
+    sed -E 's/\x1b\[[0-9;]*m//g; /^clang-tidy-14 |warnings? generated\.$/d'
 }
 
 check clang-format check_format

@@ -11,7 +11,7 @@ namespace paceline {
 /// `root` is where /sys and /proc are looked for.
 int default_thread_count(const std::filesystem::path& root = "/");
 
-/// Bytes that this process can still take: the system's available memory, within the cgroup's limit.
+/// Bytes that this process can still take: what the system has available, within the cgroup limit.
 std::size_t available_memory(const std::filesystem::path& root = "/");
 
 /// Whether this is an Arm processor with the sdot instruction.
