@@ -172,7 +172,8 @@ Rules make_rules(const SamplingParams& params, std::span<const TokenId> prompt,
               .repetition_penalty = params.repetition_penalty.value_or(1),
               .max_tokens = params.max_tokens.value_or(kNoLimit)};
   if (!params.ignore_eos) rules.eos_tokens = setting.defaults.eos_tokens;
-  if (!rules.eos_tokens.empty()) rules.pad_token = rules.eos_tokens.front();
+  rules.pad_token = setting.defaults.pad_token;
+  if (!rules.pad_token && !rules.eos_tokens.empty()) rules.pad_token = rules.eos_tokens.front();
   const auto limit_length = [&](int length, FinishDetail reason) {
     const int room = length - static_cast<int>(prompt.size());
     if (room >= rules.max_tokens) return;

@@ -25,7 +25,7 @@ struct DecodeSetting {
   int vocabulary = 0;
   int context = 0;
   int pool_tokens = 0;
-  GenerationConfig defaults;  ///< Its token ids are within the vocabulary.
+  GenerationConfig defaults;  ///< Its EOS and BOS ids are within the vocabulary.
 };
 
 /// How one request is decoded, with nothing left unset or unchecked.
@@ -35,7 +35,7 @@ struct Rules {
   Filter filter;
   float repetition_penalty = 1;
   std::vector<TokenId> eos_tokens;  ///< Empty under `ignore_eos`.
-  std::optional<TokenId> pad_token;
+  std::optional<TokenId> pad_token;  ///< The model's, or else its first EOS.
   /// The least of the request's own limit, the context's and the pool's; and which it was.
   int max_tokens = 0;
   FinishDetail at_limit = FinishDetail::max_tokens;

@@ -31,6 +31,8 @@ void add_special_tokens(const JsonFields& fields, GenerationConfig& config) {
   }
   const std::vector<TokenId> bos = token_ids(fields, "bos_token_id");
   if (!config.bos_token && !bos.empty()) config.bos_token = bos.front();
+  const std::vector<TokenId> pad = token_ids(fields, "pad_token_id");
+  if (!config.pad_token && !pad.empty()) config.pad_token = pad.front();
 }
 
 void read_sampling(const JsonFields& fields, GenerationConfig& config) {

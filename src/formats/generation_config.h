@@ -12,6 +12,7 @@ namespace paceline {
 struct GenerationConfig {
   std::vector<TokenId> eos_tokens;  ///< Distinct, and not checked against the vocabulary's size.
   std::optional<TokenId> bos_token;
+  std::optional<TokenId> pad_token;
   std::optional<bool> do_sample;
   std::optional<float> temperature;
   std::optional<int> top_k;

@@ -85,6 +85,11 @@ TEST(Rules, GreedyIsTheModelsWishOrATinyTemperature) {
   EXPECT_EQ(rules_for({.temperature = 1e-30F}).filter.temperature, 0);
 }
 
+TEST(Rules, PaddingIsTheModelsOrItsFirstEos) {
+  EXPECT_EQ(rules_for({}, {.eos_tokens = {7, 8}, .pad_token = 8}).pad_token, 8);
+  EXPECT_EQ(rules_for({}, {.eos_tokens = {7, 8}}).pad_token, 7);
+}
+
 TEST(Rules, TheNearestLimitGivesTheReason) {
   const auto limit = [](const SamplingParams& params) {
     const Rules rules = rules_for(params);

@@ -38,7 +38,7 @@ def answer(paceline, tiny_llama):
     return run_requests
 
 
-def generate(oracle, request):
+def generate(oracle, request, pad=EOS):
     """What transformers makes of a request that does not sample."""
     names = {"max_tokens": "max_new_tokens", "min_tokens": "min_new_tokens"}
     names["n"] = "num_return_sequences"
@@ -50,7 +50,7 @@ def generate(oracle, request):
     output = oracle.generate(
         prompt,
         attention_mask=torch.ones_like(prompt),
-        pad_token_id=EOS,
+        pad_token_id=pad,
         return_dict_in_generate=True,
         output_scores=True,
         **options,
@@ -100,6 +100,19 @@ def test_beams_equal_transformers(oracle, answer, shape):
         assert [choice["score"] for choice in choices] == pytest.approx(scores, abs=TOLERANCE)
         endings.update(choice["finish_detail"] for choice in choices)
     assert endings == {"eos", "max_tokens"}
+
+
+def test_a_finished_groups_padding_repels_later_groups(oracle, paceline, tiny_llama, tmp_path):
+    pad = 7
+    model = shutil.copytree(tiny_llama, tmp_path / "padded")
+    (model / "generation_config.json").write_text(json.dumps({"pad_token_id": pad}))
+    shape = BEAM_SHAPES["groups of one"] | {"n": 4, "max_tokens": 8, "early_stopping": True}
+    shape["logit_bias"] = {str(EOS): 4.0, str(pad): 3.0}
+    requests = [shape | {"prompt": prompt_of(9, seed)} for seed in range(6)]
+    lines, _ = run_batch(paceline, model, [r | {"return_token_ids": True} for r in requests], *F32)
+    outputs = [[choice["token_ids"] for choice in line["choices"]] for line in lines]
+    assert outputs == [generate(oracle, request, pad)[0] for request in requests]
+    assert outputs != [generate(oracle, request)[0] for request in requests]
 
 
 def test_beam_logprobs_are_the_models_own(oracle, answer):
