@@ -58,7 +58,7 @@ std::string read_chat_template(Text path) {
 }  // namespace
 
 Options model_options(std::string& model) {
-  return {required(text("MODEL", "", model, "A Hugging Face name or a folder"))};
+  return {required(text("MODEL", "", model, "A Hugging Face name, a folder or a GGUF file"))};
 }
 
 Options engine_options(EngineOptions& engine) {
