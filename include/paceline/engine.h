@@ -22,6 +22,13 @@ struct Reporter {
   std::function<void(std::string_view file, std::uint64_t done, std::uint64_t total)> download;
 };
 
+struct TokenizerInfo {
+  int size = 0;  ///< Ids run from 0 to one below this.
+  std::optional<TokenId> bos;
+  std::optional<TokenId> eos;
+  std::string chat_template;  ///< Jinja source; empty if the model has none that works.
+};
+
 /// A model's tokenizer and chat template. Every method may be called from any thread.
 class Tokenizer {
  public:
@@ -30,10 +37,13 @@ class Tokenizer {
 
   /// Adds no BOS or EOS. A special token spelled out in the text is that token.
   std::vector<TokenId> encode(std::string_view text) const;
+  /// As a request's prompt is encoded: text gets the tokenizer's own BOS, and a chat its template.
+  std::vector<TokenId> encode_prompt(const Prompt& prompt) const;
   /// Valid UTF-8, with special tokens spelled out.
   std::string decode(std::span<const TokenId> tokens) const;
   /// One token's bytes, which may be part of a character.
   std::string token_bytes(TokenId token) const;
+  TokenizerInfo info() const;
 
  private:
   friend class Engine;
@@ -92,6 +102,12 @@ class RequestHandle {
 
   /// Waits for the next piece; there is none once every choice has ended.
   std::optional<Piece> read();
+  /// The next piece, if one is ready. Never waits.
+  std::optional<Piece> try_read();
+  /// For event loops: calls `wake` whenever a piece or the end arrives, and once now. It runs on
+  /// the engine's thread, so it must be quick, and may neither throw nor use the handle. Dropping
+  /// the handle ends the calls.
+  void on_news(std::function<void()> wake);
   /// Waits for the end, for at most `timeout`. Returns whether the request has ended.
   bool wait_for(std::chrono::milliseconds timeout) const;
   /// Waits for the end. The result is whole, whatever `read` has taken.

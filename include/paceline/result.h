@@ -64,6 +64,7 @@ struct Piece {
   std::string text;
   std::vector<TokenId> token_ids;
   std::vector<PositionLogprobs> logprobs;
+  std::vector<bool> drafted;           ///< For each token, whether a drafter had guessed it.
   std::optional<FinishDetail> finish;  ///< Set on a choice's last piece.
 };
 

@@ -47,6 +47,7 @@ void Sequence::append(const Pick& pick) {
   if (pick.failed) return end(FinishDetail::error);
   const std::optional<FinishDetail> stop = spell(pick.token);
   tokens_.push_back(pick.token);
+  drafted_.push_back(false);
   penalties_.add(pick.token);
   if (rules_->params.logprobs) logprobs_.push_back(logprobs_of(pick));
   summed_logprob_ += pick.logprob;

@@ -33,6 +33,8 @@ class Sequence {
 
   /// Adds the picked token, which may end the sequence. A failed pick ends it with an error.
   void append(const Pick& pick);
+  /// Notes that a drafter had guessed the last token.
+  void mark_drafted() { drafted_.back() = true; }
   /// Ends it where it is, or changes the reason for which it ended.
   void end(FinishDetail reason);
 
@@ -45,6 +47,7 @@ class Sequence {
   std::optional<FinishDetail> finish() const { return finish_; }
   std::string_view settled_text() const { return text_.settled(); }
   std::span<const PositionLogprobs> logprobs() const { return logprobs_; }
+  const std::vector<bool>& drafted() const { return drafted_; }
   double summed_logprob() const { return summed_logprob_; }
   const Penalties& penalties() const { return penalties_; }
 
@@ -59,6 +62,7 @@ class Sequence {
   Penalties penalties_;
   OutputText text_;
   std::vector<PositionLogprobs> logprobs_;
+  std::vector<bool> drafted_;
   double summed_logprob_ = 0;
   std::optional<FinishDetail> finish_;
 };

@@ -39,6 +39,7 @@ void Walk::advance(const Batch& batch, std::span<const Pick> picks) {
     const auto child = find_child(batch.rows(), row, tree.root_row + tree.guesses, picks[i].token);
     if (!child) continue;
     row = *child;
+    tree.sequence->mark_drafted();
     if (!tree.sequence->finish()) ask(answered_[i]);
   }
 }

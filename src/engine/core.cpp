@@ -111,14 +111,7 @@ EngineStats EngineCore::stats() const {
 const BlockPool& EngineCore::pool() const { return stepper_->pool(); }
 
 std::vector<TokenId> EngineCore::tokenize(const Prompt& prompt) const {
-  std::vector<TokenId> tokens;
-  if (const auto* text = std::get_if<std::string>(&prompt)) {
-    tokens = parts_.codec.encode_prompt(*text);
-  } else if (const auto* chat = std::get_if<Chat>(&prompt)) {
-    tokens = parts_.codec.encode_chat(*chat);
-  } else {
-    tokens = std::get<std::vector<TokenId>>(prompt);
-  }
+  std::vector<TokenId> tokens = parts_.codec.encode_any(prompt);
   if (!tokens.empty()) return tokens;
   const GenerationConfig& defaults = setting_.defaults;
   if (defaults.bos_token) return {*defaults.bos_token};

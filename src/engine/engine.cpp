@@ -22,12 +22,24 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text) const {
   return impl_->codec.encoder().encode(text);
 }
 
+std::vector<TokenId> Tokenizer::encode_prompt(const Prompt& prompt) const {
+  return impl_->codec.encode_any(prompt);
+}
+
 std::string Tokenizer::decode(std::span<const TokenId> tokens) const {
   return impl_->codec.vocabulary().decode(tokens);
 }
 
 std::string Tokenizer::token_bytes(TokenId token) const {
   return std::string(impl_->codec.vocabulary().bytes(token));
+}
+
+TokenizerInfo Tokenizer::info() const {
+  const TextCodec& codec = impl_->codec;
+  return {.size = codec.vocabulary().size(),
+          .bos = codec.bos(),
+          .eos = codec.eos(),
+          .chat_template = codec.chat_template_source()};
 }
 
 struct Engine::Impl {

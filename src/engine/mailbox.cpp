@@ -27,12 +27,14 @@ int Mailbox::post(int choice, const Sequence& sequence, std::optional<double> sc
   catch_up(posted.text, sequence.settled_text());
   catch_up(posted.token_ids, sequence.output());
   catch_up(posted.logprobs, sequence.logprobs());
+  catch_up(progress.drafted, sequence.drafted());
   if (const auto finish = sequence.finish()) {
     posted.finish = *finish;
     posted.score = score;
     progress.ended = true;
   }
   progress.unread = true;
+  if (wake_) wake_();
   lock.unlock();
   changed_.notify_all();
   return gained;
@@ -43,8 +45,13 @@ void Mailbox::close(Result summary) {
     const std::lock_guard lock(mutex_);
     summary.choices = std::move(result_.choices);
     result_ = std::move(summary);
+    // A step may fail just after this request drew its last token.
+    if (std::ranges::count(result_.choices, FinishDetail::error, &Choice::finish) == 0) {
+      result_.error.clear();
+    }
     on_cancel_ = nullptr;
     closed_ = true;
+    if (wake_) wake_();
   }
   changed_.notify_all();
   closing_.notify_all();
@@ -52,14 +59,19 @@ void Mailbox::close(Result summary) {
 
 std::optional<Piece> Mailbox::read() {
   std::unique_lock lock(mutex_);
-  const auto has_news = [&] { return std::ranges::any_of(progress_, &Progress::unread); };
   changed_.wait(lock, [&] { return closed_ || has_news(); });
-  if (!has_news()) return std::nullopt;
-  while (true) {
-    const int choice = next_choice_ % static_cast<int>(progress_.size());
-    next_choice_ = choice + 1;
-    if (progress_[choice].unread) return take_piece(choice);
-  }
+  return next_piece();
+}
+
+std::optional<Piece> Mailbox::try_read() {
+  const std::lock_guard lock(mutex_);
+  return next_piece();
+}
+
+void Mailbox::on_news(std::function<void()> wake) {
+  const std::lock_guard lock(mutex_);
+  wake_.swap(wake);
+  if (wake_) wake_();
 }
 
 bool Mailbox::wait_for(std::chrono::milliseconds timeout) {
@@ -83,13 +95,25 @@ void Mailbox::cancel() {
   if (on_cancel) on_cancel();
 }
 
+bool Mailbox::has_news() const { return std::ranges::any_of(progress_, &Progress::unread); }
+
+std::optional<Piece> Mailbox::next_piece() {
+  if (!has_news()) return std::nullopt;
+  while (true) {
+    const int choice = next_choice_ % static_cast<int>(progress_.size());
+    next_choice_ = choice + 1;
+    if (progress_[choice].unread) return take_piece(choice);
+  }
+}
+
 Piece Mailbox::take_piece(int choice) {
   const Choice& whole = result_.choices[choice];
   Progress& progress = progress_[choice];
   const auto first = static_cast<std::ptrdiff_t>(progress.tokens_read);
   Piece piece{.choice = choice,
               .text = whole.text.substr(progress.bytes_read),
-              .token_ids = {whole.token_ids.begin() + first, whole.token_ids.end()}};
+              .token_ids = {whole.token_ids.begin() + first, whole.token_ids.end()},
+              .drafted = {progress.drafted.begin() + first, progress.drafted.end()}};
   if (!whole.logprobs.empty()) {
     piece.logprobs.assign(whole.logprobs.begin() + first, whole.logprobs.end());
   }

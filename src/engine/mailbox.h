@@ -25,6 +25,8 @@ class Mailbox {
   void close(Result summary);
 
   std::optional<Piece> read();
+  std::optional<Piece> try_read();
+  void on_news(std::function<void()> wake);
   bool wait_for(std::chrono::milliseconds timeout);
   const Result& result();
   void cancel();
@@ -35,14 +37,18 @@ class Mailbox {
     bool unread = false;
     std::size_t bytes_read = 0;
     std::size_t tokens_read = 0;
+    std::vector<bool> drafted;
   };
 
+  bool has_news() const;
+  std::optional<Piece> next_piece();
   Piece take_piece(int choice);
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::condition_variable closing_;  ///< Apart, so that a token does not wake who awaits the end.
   std::function<void()> on_cancel_;
+  std::function<void()> wake_;  ///< Called under the lock, so never after it has been replaced.
   Result result_;
   std::vector<Progress> progress_;
   int next_choice_ = 0;  ///< Choices are read in turn.

@@ -11,14 +11,22 @@ RequestHandle::RequestHandle(RequestHandle&& other) noexcept = default;
 
 RequestHandle& RequestHandle::operator=(RequestHandle&& other) noexcept {
   if (this == &other) return *this;
-  cancel();
+  const RequestHandle dropped(std::move(*this));
   mailbox_ = std::move(other.mailbox_);
   return *this;
 }
 
-RequestHandle::~RequestHandle() { cancel(); }
+RequestHandle::~RequestHandle() {
+  if (!mailbox_) return;
+  mailbox_->on_news(nullptr);
+  mailbox_->cancel();
+}
 
 std::optional<Piece> RequestHandle::read() { return mailbox_->read(); }
+
+std::optional<Piece> RequestHandle::try_read() { return mailbox_->try_read(); }
+
+void RequestHandle::on_news(std::function<void()> wake) { mailbox_->on_news(std::move(wake)); }
 
 bool RequestHandle::wait_for(std::chrono::milliseconds timeout) const {
   return mailbox_->wait_for(timeout);
