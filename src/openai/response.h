@@ -22,6 +22,24 @@ class Responder {
   Tokenizer tokenizer_;
 };
 
+/// Clients know only OpenAI's reasons; `finish_detail` tells the rest.
+std::string_view finish_reason(FinishDetail detail);
+/// Adds how a choice ended to its object.
+void add_ending(Json& out, const Choice& choice);
+
+/// The token counts of one result or several.
+struct Usage {
+  std::int64_t prompt_tokens = 0;
+  std::int64_t cached_tokens = 0;
+  std::int64_t completion_tokens = 0;
+  std::int64_t accepted_draft_tokens = 0;
+  std::int64_t rejected_draft_tokens = 0;
+
+  Usage& add(const Result& result);
+};
+
+Json usage_object(const Usage& usage);
+
 /// The value of an `error` field.
 Json error_object(const Error& error);
 
