@@ -38,6 +38,26 @@ enum class TopKTies {
 /// As in transformers: false, true and "never".
 enum class EarlyStopping { heuristic, when_enough, never };
 
+/// A form that the output must have. Output that ends with `stop` always has it.
+struct Constraint {
+  enum class Kind {
+    json_object,  ///< Any JSON object, on one line.
+    json_schema,  ///< JSON, on one line, that is valid under the schema in `source`.
+    regex,        ///< Text that the expression in `source` matches as a whole.
+    choice,       ///< One of `choices`.
+  };
+
+  Kind kind = Kind::json_object;
+  std::string source;
+  std::vector<std::string> choices;
+  /// Literal text around the constrained part, such as the tags of a tool call. A special token
+  /// spelled here is that token.
+  std::string prefix;
+  std::string suffix;
+
+  bool operator==(const Constraint&) const = default;
+};
+
 /// How to decode. Unset sampling fields take the model's generation_config.json.
 struct SamplingParams {
   int n = 1;
@@ -61,6 +81,7 @@ struct SamplingParams {
   std::vector<TokenId> stop_token_ids;
   bool include_stop_str_in_output = false;
   bool ignore_eos = false;
+  std::optional<Constraint> constraint;
 
   /// When set, each token comes with its logprob and this many of the likeliest alternatives.
   std::optional<int> logprobs;
