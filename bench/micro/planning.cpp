@@ -84,7 +84,7 @@ void plan_step(benchmark::State& state) {
 }
 
 // A roomy pool, and one so tight that it preempts.
-BENCHMARK(plan_step)->ArgName("blocks")->Arg(100000)->Arg(3200)->UseManualTime()->Unit(
+BENCHMARK(plan_step)->ArgName("blocks")->Arg(100000)->Arg(2600)->UseManualTime()->Unit(
     benchmark::kMicrosecond);
 
 }  // namespace
