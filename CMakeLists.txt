@@ -23,8 +23,11 @@ paceline_room(hub USES formats PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_js
 paceline_room(engine USES scheduler decode draft hub)
 paceline_room(openai USES engine nlohmann_json::nlohmann_json)
 paceline_room(batch USES openai)
-paceline_room(cli USES batch PRIVATE CLI11::CLI11)
+paceline_room(server USES openai PRIVATE Boost::headers)
+paceline_room(cli USES batch server PRIVATE CLI11::CLI11)
 target_compile_definitions(paceline_cli PRIVATE PACELINE_VERSION="${PROJECT_VERSION}")
+
+include(cmake/Server.cmake)
 
 if(PACELINE_CUDA)
   add_subdirectory(src/backend/cuda)

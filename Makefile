@@ -4,13 +4,15 @@
 #   make run      build, fetch MODEL and answer examples/requests.jsonl
 #   make test     run the C++ and Python tests
 #   make lint     check format and lint
+#   make test-clients, soak, fuzz   the server's slower checks; see docs/server.md
 #   make peers    set up llama.cpp and OpenVINO GenAI
 #   make compare  time Paceline beside them; ARGS go to bench/compare.py
 
 MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
+FUZZ_SECONDS ?= 120
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all run test lint peers compare clean configure-tests build-tests
+.PHONY: all run test test-clients soak fuzz lint peers compare clean configure-tests build-tests
 
 all:
 	@scripts/install_packages.sh build
@@ -27,6 +29,26 @@ test: configure-tests
 	ctest --preset release
 	.venv/bin/python -m pytest
 
+test-clients: all
+	@scripts/install_packages.sh test browser
+	@$(MAKE) .venv-clients/installed
+	.venv-clients/bin/python -m pytest -m clients tests/python/test_clients.py tests/python/test_server_page.py
+
+soak: all
+	@scripts/install_packages.sh test
+	@$(MAKE) .venv/installed
+	.venv/bin/python -m pytest -m soak -s tests/python/test_server_running.py
+
+fuzz:
+	@scripts/install_packages.sh build test fuzz
+	cmake --preset fuzz --log-level=WARNING
+	cmake --build --preset fuzz
+	set -e; for name in request template; do \
+	  mkdir -p build-fuzz/corpus/$$name; \
+	  build-fuzz/tests/fuzz/$${name}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=60 \
+	    -artifact_prefix=build-fuzz/ build-fuzz/corpus/$$name tests/fuzz/$${name}_seeds; \
+	done
+
 lint: configure-tests
 	@scripts/install_packages.sh lint
 	@$(MAKE) .venv/installed
@@ -41,7 +63,7 @@ compare: all
 	python3 bench/compare.py $(ARGS)
 
 clean:
-	rm -rf build build-dev build-asan build-tsan build-cuda .venv
+	rm -rf build build-dev build-asan build-tsan build-cuda build-fuzz .venv .venv-clients
 
 configure-tests:
 	@scripts/install_packages.sh build test
@@ -51,6 +73,8 @@ build-tests:
 	cmake --build --preset release
 
 .venv/installed: tests/python/requirements.txt
-	python3 -m venv .venv
-	.venv/bin/python -m pip install --quiet --no-compile --disable-pip-version-check -r $<
+.venv-clients/installed: tests/python/requirements-clients.txt
+.venv/installed .venv-clients/installed:
+	python3 -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check -r $^
 	@touch $@

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs whichever of a group's Debian or Ubuntu packages are missing, saying so first.
 #
-#   scripts/install_packages.sh build|test|lint...
+#   scripts/install_packages.sh build|test|lint|fuzz|browser...
 set -euo pipefail
 
 # The server needs Boost 1.81, and Debian 12's default is older.
@@ -13,6 +13,8 @@ declare -rA PACKAGES=(
            libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev $boost"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-venv"
   [lint]="clang-format-14 clang-tidy-14"
+  [fuzz]="clang-14 libclang-rt-14-dev"
+  [browser]="chromium"
 )
 
 wanted=()

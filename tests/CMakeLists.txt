@@ -4,7 +4,7 @@ add_custom_target(test_programs)
 add_custom_target(threaded_test_programs)
 
 # The suites that start threads, which ThreadSanitizer runs.
-set(threaded_suites backend engine text)
+set(threaded_suites backend engine server text)
 
 # paceline_test(NAME libraries...) builds tests/NAME/*_test.cpp as the program NAME_test.
 function(paceline_test name)

@@ -136,4 +136,15 @@ Options batch_options(BatchArguments& batch) {
   };
 }
 
+Options serve_options(server::ServerOptions& serve) {
+  return {
+      text("--host", "HOST", serve.host, "Address to listen on (default: 127.0.0.1)"),
+      {"--port", "N", "Port (default: 8000); 0 takes a free one",
+       [&serve](Text given) { serve.port = static_cast<int>(parse_integer(given, 0, 65535)); }},
+      text("--served-model-name", "NAME", serve.model, "The only name served (default: any)"),
+      text("--api-key", "KEY", serve.api_key, "What clients must send (or PACELINE_API_KEY)"),
+      integer("--max-queue", serve.max_queue, 0, "Most requests waiting (default: 1024)"),
+  };
+}
+
 }  // namespace paceline::cli

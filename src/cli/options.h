@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cli/commands.h"
+#include "server/server.h"
 
 // Every option is declared once, here, as data. Only run.cpp knows the parser.
 
@@ -28,5 +29,6 @@ Options sampling_options(SamplingParams& params);
 Options chat_options(ChatArguments& chat);
 Options generate_options(GenerateArguments& generate);
 Options batch_options(BatchArguments& batch);
+Options serve_options(server::ServerOptions& serve);
 
 }  // namespace paceline::cli

@@ -8,6 +8,7 @@
 #include "cli/bench_command.h"
 #include "cli/commands.h"
 #include "cli/options.h"
+#include "cli/serve_command.h"
 #include "text/unicode.h"
 
 namespace paceline::cli {
@@ -41,6 +42,13 @@ Examples:
   paceline batch HuggingFaceTB/SmolLM2-360M-Instruct -i in.jsonl -o out.jsonl
   paceline batch ./model -i in.jsonl -o out.jsonl --resume
   paceline batch ./model -i in.jsonl --limit 5 --max-tokens 100 --format text)";
+
+constexpr const char* kServeExamples =
+    R"(Point an OpenAI client at http://127.0.0.1:8000/v1, or a browser at http://127.0.0.1:8000.
+
+Examples:
+  paceline serve HuggingFaceTB/SmolLM2-360M-Instruct
+  paceline serve ./model --host 0.0.0.0 --port 8080 --api-key "$KEY")";
 
 constexpr const char* kTokenizeExamples = R"(Example:
   printf 'Hello there' | paceline tokenize HuggingFaceTB/SmolLM2-360M-Instruct)";
@@ -152,6 +160,11 @@ class CommandLine {
     declare(batch, sampling_options(batch_.job.defaults), "Defaults for fields that a line omits");
     declare(batch, engine, "Engine");
 
+    CLI::App& serve = add_command("serve", "Run the OpenAI-compatible server", kServeExamples,
+                                  [this] { return run_serve(model_, serve_, console_); });
+    declare(serve, serve_options(serve_));
+    declare(serve, engine, "Engine");
+
     // It needs no engine, but one set of options should serve every command.
     declare(add_command("tokenize", "Turn standard input into token ids", kTokenizeExamples,
                         [this] { return run_tokenize(model_); }),
@@ -169,6 +182,7 @@ class CommandLine {
   GenerateArguments generate_;
   ChatArguments chat_;
   BatchArguments batch_;
+  server::ServerOptions serve_;
   std::vector<std::pair<const CLI::Option*, Option>> declared_;
   std::function<int()> chosen_;
 };

@@ -65,6 +65,7 @@ class ObjectReader {
   void read(const std::string& key, T& target) {
     if (const Field field = take(key)) store(field, target);
   }
+  bool was_taken(const std::string& key) const { return taken_.contains(key); }
   std::vector<std::string> untaken_keys() const;
 
  private:

@@ -11,14 +11,6 @@
 namespace paceline::openai {
 namespace {
 
-/// A token that is only part of a character is spelled as OpenAI does, which keeps it distinct.
-std::string token_label(const std::string& bytes) {
-  if (!find_invalid_utf8(bytes)) return bytes;
-  std::string label = "bytes:";
-  for (const unsigned char byte : bytes) label += fmt::format("\\x{:02x}", byte);
-  return label;
-}
-
 Json chat_token(const TokenLogprob& token, const Tokenizer& tokenizer) {
   const std::string bytes = tokenizer.token_bytes(token.token);
   return {{"token", token_label(bytes)},
@@ -91,6 +83,13 @@ class CompletionLogprobs {
 }  // namespace
 
 double finite_logprob(double logprob) { return std::isfinite(logprob) ? logprob : -9999.0; }
+
+std::string token_label(const std::string& bytes) {
+  if (!find_invalid_utf8(bytes)) return bytes;
+  std::string label = "bytes:";
+  for (const unsigned char byte : bytes) label += fmt::format("\\x{:02x}", byte);
+  return label;
+}
 
 Json chat_logprobs(std::span<const PositionLogprobs> positions, const Tokenizer& tokenizer) {
   Json content = Json::array();

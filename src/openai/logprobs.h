@@ -14,6 +14,9 @@ namespace paceline::openai {
 /// JSON has no infinity; OpenAI writes -9999 for "impossible".
 double finite_logprob(double logprob);
 
+/// A token that is only part of a character is spelled as OpenAI does, which keeps it distinct.
+std::string token_label(const std::string& bytes);
+
 Json chat_logprobs(std::span<const PositionLogprobs> positions, const Tokenizer& tokenizer);
 
 /// Moves `text_offset`, which counts characters, past these tokens.

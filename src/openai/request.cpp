@@ -19,16 +19,14 @@ std::vector<TokenId> read_token_ids(const Field& list) {
 
 Prompt read_raw_prompt(Field prompt) {
   // Clients send even a single prompt as a list of prompts.
-  if (prompt.is_array() && (prompt.at(0).is_string() || prompt.at(0).is_array())) {
+  if (is_prompt_list(prompt)) {
     if (prompt.size() > 1) {
       fail(ErrorKind::invalid_argument, "prompt is a list of {} prompts; send a request for each",
            prompt.size());
     }
     prompt = prompt.at(0);
   }
-  if (prompt.is_string()) return prompt.as_string();
-  if (!prompt.is_array()) prompt.refuse("a string or an array of token ids");
-  return read_token_ids(prompt);
+  return read_text_or_ids(prompt);
 }
 
 Chat read_chat(ObjectReader& body) {
@@ -157,6 +155,16 @@ ResponseShape read_response_shape(ObjectReader& body, Request& request) {
 }
 
 }  // namespace
+
+bool is_prompt_list(const Field& prompt) {
+  return prompt.is_array() && (prompt.at(0).is_string() || prompt.at(0).is_array());
+}
+
+Prompt read_text_or_ids(const Field& prompt) {
+  if (prompt.is_string()) return prompt.as_string();
+  if (!prompt.is_array()) prompt.refuse("a string or an array of token ids");
+  return read_token_ids(prompt);
+}
 
 ParsedRequest parse_request(const Json& body, const SamplingParams& defaults) {
   ObjectReader reader(Field(&body, ""));

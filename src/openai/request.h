@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "openai/field.h"
 #include "openai/json.h"
 #include "paceline/request.h"
 
@@ -26,6 +27,10 @@ struct ParsedRequest {
   ResponseShape shape;
   std::vector<std::string> unknown_fields;  ///< They were ignored, and may be misspellings.
 };
+
+/// Whether a `prompt` is an array of prompts, and not one prompt's token ids.
+bool is_prompt_list(const Field& prompt);
+Prompt read_text_or_ids(const Field& prompt);
 
 /// Reads a completions body (`prompt`) or a chat body (`messages`); absent fields take `defaults`.
 /// Throws Error, naming the field, for a wrong type or a feature that Paceline lacks. Ranges are

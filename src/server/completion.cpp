@@ -1,0 +1,218 @@
+#include "server/completion.h"
+
+#include <fmt/format.h>
+
+#include <atomic>
+#include <deque>
+#include <nlohmann/json.hpp>
+#include <random>
+#include <set>
+#include <utility>
+
+#include "openai/answer.h"
+#include "openai/response.h"
+#include "server/refusal.h"
+
+namespace paceline::server {
+namespace {
+
+/// A backlog is written out this much at a time, so that the loop soon turns to other clients.
+constexpr std::size_t kStreamPartBytes = std::size_t{64} << 10;
+
+/// Random, because a count would tell one client how busy the others are.
+std::string fresh_token() {
+  thread_local std::random_device entropy;
+  return fmt::format("{:08x}{:08x}{:08x}", entropy(), entropy(), entropy());
+}
+
+/// One call in flight. It has no thread of its own:
+///
+///     a worker      parses the body, applies the template, tokenizes and submits  (submit)
+///     the engine    posts to the loop whenever a request has news
+///     the loop      takes the pieces, and streams as fast as the client reads     (collect, flush)
+///
+/// The exchange owns it until it has ended that exchange, which it always does.
+class Completion final : public Watcher, public std::enable_shared_from_this<Completion> {
+ public:
+  Completion(Visit visit, openai::Api api, std::string body)
+      : visit_(std::move(visit)),
+        service_(visit_.service()),
+        claim_(service_.places),
+        api_(api),
+        body_(std::move(body)) {}
+
+  void start() {
+    try {
+      claim_.grow_to(1);
+    } catch (const Refusal& refusal) {
+      return visit_.respond(error_response(refusal));
+    }
+    visit_.exchange().watch(shared_from_this());
+    service_.http.offload([this] { submit(); }, [self = shared_from_this()] { self->follow(); });
+  }
+
+  void on_cancel() override {
+    cancelled_ = true;
+    if (!following_) return;
+    for (Submitted& request : requests_) request.handle.cancel();
+    flush();
+  }
+
+  void on_sent() override { flush(); }
+
+ private:
+  struct Submitted {
+    RequestHandle handle;
+    std::vector<std::optional<double>> last_token_seconds;  ///< For each choice.
+    bool has_spoken = false;
+    bool has_ended = false;
+  };
+
+  void submit() {
+    try {
+      call_ = openai::parse_call(api_, openai::parse_body(std::exchange(body_, {})));
+      if (call_.model) service_.check_model(*call_.model);
+      claim_.grow_to(std::ssize(call_.prompts));
+      for (std::size_t prompt = 0; prompt < call_.prompts.size(); ++prompt) {
+        if (cancelled_) throw Refusal(503, "the server is stopping");  // Or nobody will hear it.
+        requests_.push_back({.handle = service_.engine.submit(call_.request(prompt))});
+        requests_.back().last_token_seconds.resize(call_.params.n);
+      }
+      const auto make = api_ == openai::Api::responses ? openai::make_responses_writer
+                                                       : openai::make_choices_writer;
+      writer_ = make({call_, fresh_token(), service_.options.model, service_.engine.tokenizer()});
+    } catch (...) {
+      requests_.clear();
+      reply_ = current_error_response();
+    }
+  }
+
+  void follow() {
+    if (!writer_) return end_with_reply({});
+    for (const std::string& name : call_.unknown_fields) service_.warn_of_unknown_field(name);
+    following_ = true;
+    unended_ = requests_.size();
+    if (call_.stream) {
+      visit_.open_stream();
+      visit_.exchange().stream(writer_->opening_events());
+    }
+    for (std::size_t prompt = 0; prompt < requests_.size(); ++prompt) {
+      requests_[prompt].handle.on_news([&http = service_.http, weak = weak_from_this(), prompt] {
+        http.post([weak, prompt] {
+          if (const auto self = weak.lock()) self->collect(prompt);
+        });
+      });
+    }
+    if (cancelled_) on_cancel();
+  }
+
+  // Pieces are taken even if the client is not reading, so that the histograms time the engine.
+  void collect(std::size_t prompt) {
+    Submitted& request = requests_[prompt];
+    if (request.has_ended) return;
+    request.has_ended = request.handle.wait_for({});
+    while (std::optional<Piece> piece = request.handle.try_read()) {
+      time_piece(request, *piece);
+      if (call_.stream) backlog_.emplace_back(prompt, std::move(*piece));
+    }
+    if (request.has_ended && --unended_ == 0) claim_.release();
+    flush();
+  }
+
+  void time_piece(Submitted& request, const Piece& piece) {
+    if (piece.token_ids.empty()) return;
+    const double now = visit_.seconds();
+    if (!std::exchange(request.has_spoken, true)) service_.metrics.first_token.observe(now);
+    if (const auto before = std::exchange(request.last_token_seconds[piece.choice], now)) {
+      const std::int64_t tokens = std::ssize(piece.token_ids);
+      service_.metrics.between_tokens.observe((now - *before) / static_cast<double>(tokens),
+                                              tokens);
+    }
+  }
+
+  void flush() {
+    Exchange& exchange = visit_.exchange();
+    if (finishing_ || exchange.is_sending()) return;
+    if (!exchange.is_connected()) backlog_.clear();
+    std::string events;
+    for (; !backlog_.empty() && events.size() < kStreamPartBytes; backlog_.pop_front()) {
+      events += writer_->piece_events(backlog_.front().first, backlog_.front().second);
+    }
+    exchange.stream(events);
+    if (backlog_.empty() && unended_ == 0) finish();
+  }
+
+  void finish() {
+    finishing_ = true;
+    for (const Submitted& request : requests_) results_.push_back(&request.handle.result());
+    if (!visit_.exchange().is_connected()) return conclude();
+    // Logprobs can come to many megabytes, and the loop must not stop to print those.
+    if (call_.shape.logprobs) {
+      return service_.http.offload([this] { write_ending(); },
+                                   [self = shared_from_this()] { self->conclude(); });
+    }
+    write_ending();
+    conclude();
+  }
+
+  void write_ending() {
+    try {
+      reply_ = {.status = openai::first_failure(results_) != nullptr ? 500 : 200,
+                .body = call_.stream ? writer_->closing_events(results_) : writer_->body(results_)};
+    } catch (...) {
+      reply_ = current_error_response();
+      if (call_.stream) reply_.body = fmt::format("data: {}\n\n", reply_.body);
+    }
+  }
+
+  void conclude() {
+    openai::Usage usage;
+    std::set<std::string_view> finishes;
+    for (const Result* result : results_) {
+      usage.add(*result);
+      for (const Choice& choice : result->choices) {
+        ++service_.metrics.choices_by_finish[choice.finish];
+        finishes.insert(to_string(choice.finish));
+      }
+    }
+    const std::string note =
+        fmt::format("prompt={} cached={} generated={} accepted={} finish={}", usage.prompt_tokens,
+                    usage.cached_tokens, usage.completion_tokens, usage.accepted_draft_tokens,
+                    fmt::join(finishes, ","));
+    if (!call_.stream) return end_with_reply(note);
+    visit_.exchange().stream(reply_.body);
+    visit_.close_stream(note);
+  }
+
+  void end_with_reply(std::string_view note) {
+    claim_.release();
+    visit_.respond(std::move(reply_), note);
+  }
+
+  Visit visit_;
+  Service& service_;
+  Places::Claim claim_;
+  const openai::Api api_;
+  std::atomic<bool> cancelled_ = false;
+
+  // A worker's, until `following_`.
+  std::string body_;
+  openai::Call call_;
+  std::vector<Submitted> requests_;
+  std::unique_ptr<openai::AnswerWriter> writer_;
+  HttpResponse reply_;
+
+  bool following_ = false;
+  bool finishing_ = false;
+  std::size_t unended_ = 0;
+  std::deque<std::pair<std::size_t, Piece>> backlog_;  ///< Each with its prompt's number.
+  std::vector<const Result*> results_;
+};
+
+}  // namespace
+
+void start_completion(Visit visit, openai::Api api, std::string body) {
+  std::make_shared<Completion>(std::move(visit), api, std::move(body))->start();
+}
+
+}  // namespace paceline::server

@@ -1,0 +1,44 @@
+#include "server/service.h"
+
+#include <utility>
+
+#include "base/error.h"
+#include "server/refusal.h"
+#include "text/unicode.h"
+
+namespace paceline::server {
+
+void Places::Claim::grow_to(std::int64_t count) {
+  // No retry could help, so this is the caller's mistake.
+  if (count > places_.total_) {
+    fail(ErrorKind::invalid_argument, "prompt lists {} prompts, but the queue has only {} places",
+         count, places_.total_);
+  }
+  std::int64_t taken = places_.taken_;
+  do {
+    if (taken + count - held_ > places_.total_) {
+      throw Refusal(429, fmt::format("the queue is full: {} of its {} places are taken", taken,
+                                     places_.total_));
+    }
+  } while (!places_.taken_.compare_exchange_weak(taken, taken + count - held_));
+  held_ = count;
+}
+
+void Places::Claim::release() { places_.taken_ -= std::exchange(held_, 0); }
+
+void Service::check_model(const std::string& name) const {
+  if (!options.only_this_model || name == options.model) return;
+  throw Refusal(404,
+                fmt::format("model {} does not exist; this server has '{}'", quote_for_error(name),
+                            options.model),
+                "model_not_found");
+}
+
+void Service::warn_of_unknown_field(const std::string& name) {
+  constexpr std::size_t kMostWarnings = 10;
+  if (unknown_fields.size() == kMostWarnings) return;
+  const auto [quoted, is_new] = unknown_fields.insert(quote_for_error(name));
+  if (is_new) options.log(fmt::format("warning: ignoring the unknown field {}", *quoted));
+}
+
+}  // namespace paceline::server

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "server/http.h"
+#include "server/service.h"
+
+namespace paceline::server {
+
+/// One exchange, and what every one of them gets: the common headers, a count and a line in the
+/// log.
+class Visit {
+ public:
+  /// `path` is for the log, so it must be safe there. With `quiet`, only a failure is logged.
+  Visit(Service& service, std::shared_ptr<Exchange> exchange, const HttpRequest& request,
+        std::string_view path, bool quiet = false);
+
+  /// `note` ends the line in the log.
+  void respond(HttpResponse response, std::string_view note = {});
+  void open_stream();
+  void close_stream(std::string_view note);
+
+  Service& service() const { return *service_; }
+  Exchange& exchange() const { return *exchange_; }
+  /// Since the request arrived.
+  double seconds() const;
+
+ private:
+  void add_common_headers(HttpResponse& response) const;
+  void record(int status, std::string_view note);
+
+  Service* service_;
+  std::shared_ptr<Exchange> exchange_;
+  std::string who_and_what_;
+  bool quiet_;
+  std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
+};
+
+}  // namespace paceline::server

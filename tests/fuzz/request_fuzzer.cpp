@@ -1,0 +1,36 @@
+// Takes a body through all that comes before the engine's queue, for each API. Anything but an
+// Error is a finding.
+
+#include <cstdint>
+#include <nlohmann/json.hpp>
+
+#include "decode/rules.h"
+#include "openai/call.h"
+#include "text/text_codec.h"
+
+namespace paceline {
+namespace {
+
+void check_call(openai::Api api, std::string_view body) {
+  static const TextCodec codec = TextCodec::of_bytes();
+  const DecodeSetting setting{codec.vocabulary().size(), 512, 256};
+  try {
+    const openai::Call call = openai::parse_call(api, openai::parse_body(body));
+    for (const Prompt& prompt : call.prompts) {
+      make_rules(call.params, codec.encode_any(prompt), setting);
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer.
+  }
+}
+
+}  // namespace
+}  // namespace paceline
+
+// NOLINTNEXTLINE(readability-identifier-naming): the name is libFuzzer's.
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
+  using paceline::openai::Api;
+  for (const Api api : {Api::completions, Api::chat, Api::responses}) {
+    paceline::check_call(api, {reinterpret_cast<const char*>(data), size});
+  }
+  return 0;
+}

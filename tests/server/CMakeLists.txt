@@ -1,0 +1,1 @@
+paceline_test(server paceline_server)
