@@ -14,7 +14,8 @@ void Window::fill(Place place, std::string result) {
   Slot& slot = slots_[static_cast<std::size_t>(place - first_)];
   bytes_ -= slot.bytes;
   result.shrink_to_fit();
-  slot = {.bytes = result.size(), .result = std::move(result)};
+  slot.bytes = result.size();
+  slot.result = std::move(result);
   bytes_ += slot.bytes;
 }
 

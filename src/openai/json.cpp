@@ -1,10 +1,26 @@
 #include "openai/json.h"
 
+#include <utility>
+
 #include "base/error.h"
 #include "formats/json_file.h"
 #include "text/unicode.h"
 
 namespace paceline::openai {
+namespace {
+
+/// The parser counts lines from the request's start, which must not be taken for its file's.
+std::string place_within_request(std::string message) {
+  using Change = std::pair<std::string_view, std::string_view>;
+  for (const auto& [from, to] :
+       {Change{"at line 1, ", "at "}, Change{"at line ", "at its line "}}) {
+    const std::size_t at = message.find(from);
+    if (at != std::string::npos) message.replace(at, from.size(), to);
+  }
+  return message;
+}
+
+}  // namespace
 
 Json parse_body(std::string_view text) {
   require_utf8(text, "the request");
@@ -15,13 +31,7 @@ Json parse_body(std::string_view text) {
   try {
     return parse_json(text, "the request", ErrorKind::invalid_argument);
   } catch (const Error& error) {
-    // "Line 1" would mislead about a request that is one line of a file.
-    constexpr std::string_view kFirstLine = "line 1, ";
-    std::string message = error.what();
-    if (const std::size_t at = message.find(kFirstLine); at != std::string::npos) {
-      message.erase(at, kFirstLine.size());
-    }
-    throw Error(error.kind(), message);
+    throw Error(error.kind(), place_within_request(error.what()));
   }
 }
 

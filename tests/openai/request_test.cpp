@@ -190,6 +190,7 @@ TEST(Request, ARefusalNamesThePartOfThePrompt) {
 
 TEST(Body, RefusesWhatIsNotStrictJson) {
   EXPECT_THAT(refusal_of(R"({"prompt": )"), HasSubstr("not valid JSON: parse error at column 12"));
+  EXPECT_THAT(refusal_of("{\n x"), HasSubstr("at its line 2, column 2"));
   EXPECT_THAT(refusal_of(R"({"prompt": "\ud800"})"), HasSubstr("surrogate"));
   EXPECT_THAT(refusal_of(with_prompt(R"("n": 1)") + '\0' + "rest"), HasSubstr("NUL"));
   EXPECT_THAT(refusal_of(std::string(100'000, '[')), HasSubstr("nested more than"));

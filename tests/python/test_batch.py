@@ -4,6 +4,7 @@ import json
 import re
 import resource
 import select
+import shutil
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -154,6 +155,23 @@ class TestResults:
         assert good["response"]["body"]["choices"] == clean[1]["choices"]
         assert (bad["custom_id"], bad["response"]) == ("b", None)
         assert bad["error"]["message"].startswith("line 2: url must be")
+
+    def test_a_request_that_fails_in_the_engine_fails_alone(self, paceline, tiny_llama, tmp_path):
+        from safetensors.numpy import load_file, save_file
+
+        model = shutil.copytree(tiny_llama, tmp_path / "model")
+        weights = load_file(model / "model.safetensors")
+        weights["model.embed_tokens.weight"][9] = float("nan")
+        save_file(weights, model / "model.safetensors")
+        healthy = {"prompt": [5], "max_tokens": 1}
+        requests = [{"prompt": [9]}, healthy, {"custom_id": "a", "body": {"prompt": [9]}}]
+        flags = [*DEFAULTS, "--weights", "f32"]
+        (plain, good, wrapped), stats = run_batch(paceline, model, requests, *flags, status=1)
+        assert plain["choices"][0]["finish_detail"] == "error"
+        assert plain["error"]["code"] == wrapped["error"]["code"] == "server_error"
+        assert wrapped["response"]["status_code"] == 500
+        assert "error" not in good
+        assert stats["finish_details"] == {"max_tokens": 1, "error": 2}
 
     def test_text_is_for_people(self, command, clean):
         requests = [GOOD[1], b"nonsense"]
