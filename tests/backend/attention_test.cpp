@@ -13,14 +13,27 @@ struct Heads {
   int query;
   int kv;
   int size;
+  int window = 0;
+  int rotated = size;
+  bool normed = false;
 
+  static constexpr float kEpsilon = 1e-2F;
+
+  bool run_on(const Backend& backend) const {
+    return (window == 0 || backend.has(Feature::sliding_window)) &&
+           (rotated == size || backend.has(Feature::partial_rope)) &&
+           (!normed || backend.has(Feature::head_norms));
+  }
+
+  Values query_norm() const { return normal_values(size, 11); }
+  Values key_norm() const { return normal_values(size, 12); }
   int input_width() const { return (query + 2 * kv) * size; }
   int output_width() const { return query * size; }
   float scale() const { return 1 / std::sqrt(static_cast<float>(size)); }
 
   Values frequencies() const {
     Values values;
-    for (int i = 0; i < size; i += 2) values.push_back(std::pow(1e4F, -1.0F * i / size));
+    for (int i = 0; i < rotated; i += 2) values.push_back(std::pow(1e4F, -1.0F * i / rotated));
     return values;
   }
 };
@@ -28,13 +41,18 @@ struct Heads {
 /// Attention in doubles, for row `row` of one sequence.
 std::vector<double> expected_attention(const Heads& heads, const Values& qkv, int row) {
   const Values frequencies = heads.frequencies();
-  const int half = heads.size / 2;
+  const Values norms[] = {heads.query_norm(), heads.key_norm()};
+  const int half = heads.rotated / 2;
   const auto head_at = [&](int position, int head) {
     return &qkv[position * heads.input_width() + head * heads.size];
   };
   const auto rotated = [&](int position, int head) {
-    const float* const x = head_at(position, head);
-    std::vector<double> result(heads.size);
+    std::vector<double> x(head_at(position, head), head_at(position, head) + heads.size);
+    const double squares = std::inner_product(x.begin(), x.end(), x.begin(), 0.0);
+    for (int i = 0; heads.normed && i < heads.size; ++i) {
+      x[i] *= norms[head >= heads.query][i] / std::sqrt(squares / heads.size + Heads::kEpsilon);
+    }
+    std::vector<double> result = x;
     for (int i = 0; i < half; ++i) {
       const double angle = static_cast<float>(position) * frequencies[i];
       result[i] = x[i] * std::cos(angle) - x[half + i] * std::sin(angle);
@@ -49,7 +67,8 @@ std::vector<double> expected_attention(const Heads& heads, const Values& qkv, in
     const std::vector<double> query = rotated(row, head);
     std::vector<double> mixed(heads.size);
     double total = 0;
-    for (int position = 0; position <= row; ++position) {
+    const int first = heads.window > 0 ? std::max(0, row + 1 - heads.window) : 0;
+    for (int position = first; position <= row; ++position) {
       const std::vector<double> key = rotated(position, key_head);
       const double weight = std::exp(
           heads.scale() * std::inner_product(query.begin(), query.end(), key.begin(), 0.0));
@@ -74,8 +93,10 @@ class PoisonedLayer {
         kv_(backend.make_kv_store({type, 2, heads.kv, heads.size, pool_blocks + 2})),
         pass_(backend.make_pass({kMaxRows, kMaxRows})),
         picks_(backend.make_picks()),
-        frequencies_(backend.load_vector(heads.frequencies())),
-        rotations_(backend.make_rows(kMaxRows, heads.size)),
+        frequencies_(heads.rotated > 0 ? backend.load_vector(heads.frequencies()) : nullptr),
+        query_norm_(heads.normed ? backend.load_vector(heads.query_norm()) : nullptr),
+        key_norm_(heads.normed ? backend.load_vector(heads.key_norm()) : nullptr),
+        rotations_(heads.rotated > 0 ? backend.make_rows(kMaxRows, heads.rotated) : nullptr),
         input_(backend.make_rows(kMaxRows, heads.input_width())),
         output_(backend.make_rows(kMaxRows, heads.output_width())) {
     Batch all = batch();
@@ -94,9 +115,10 @@ class PoisonedLayer {
   Values run(const Batch& batch, std::span<const float> qkv) {
     backend_.write_rows(*input_, qkv);
     backend_.run(*pass_, batch, *picks_, [&] {
-      backend_.rotations(*pass_, *frequencies_, *rotations_);
+      if (rotations_) backend_.rotations(*pass_, *frequencies_, *rotations_);
       backend_.attend(*pass_, {input_.get(), rotations_.get(), kv_.get(), 1, heads_.query,
-                               heads_.scale(), output_.get()});
+                               heads_.scale(), output_.get(), heads_.window, query_norm_.get(),
+                               key_norm_.get(), Heads::kEpsilon});
     });
     Values result(batch.row_count() * heads_.output_width());
     backend_.read_rows(*output_, result);
@@ -118,6 +140,8 @@ class PoisonedLayer {
   std::unique_ptr<Pass> pass_;
   std::unique_ptr<Picks> picks_;
   std::unique_ptr<Vector> frequencies_;
+  std::unique_ptr<Vector> query_norm_;
+  std::unique_ptr<Vector> key_norm_;
   std::unique_ptr<Rows> rotations_;
   std::unique_ptr<Rows> input_;
   std::unique_ptr<Rows> output_;
@@ -142,7 +166,9 @@ struct Sample {
   int rows;
 };
 constexpr Sample kSamples[] = {
-    {{2, 1, 16}, 270}, {{6, 2, 64}, 35}, {{2, 2, 80}, 35}, {{5, 1, 128}, 9}, {{1, 1, 256}, 35}};
+    {{2, 1, 16}, 270},    {{6, 2, 64}, 35},      {{2, 2, 80}, 35},    {{5, 1, 128}, 9},
+    {{1, 1, 256}, 35},    {{2, 1, 16, 37}, 310}, {{2, 1, 16, 1}, 35}, {{2, 1, 24, 0, 10, true}, 35},
+    {{2, 2, 40, 0, 0}, 9}};
 
 using Attending = BackendTest;
 FOR_EVERY_BACKEND(Attending);
@@ -150,6 +176,7 @@ FOR_EVERY_BACKEND(Attending);
 TEST_P(Attending, MatchesTheFormula) {
   constexpr double kTolerances[] = {1e-5, 2e-3, 1.5e-2, 2.5e-2};
   for (const auto [heads, rows] : kSamples) {
+    if (!heads.run_on(*backend)) continue;
     const Values qkv = normal_values(rows * heads.input_width(), 1);
     for (const KvType type : kKvTypes) {
       const Values result = attend_alone(*backend, heads, type, qkv);
@@ -175,16 +202,15 @@ TEST_P(Attending, GivesTheBitsOfTheReferenceOnAnyProcessor) {
   }
 }
 
-TEST_P(Attending, GivesTheSameBitsInAnyChunksBlocksAndCompany) {
-  constexpr Heads kHeads = {3, 1, 16};
+void expect_same_bits_in_chunks(Backend& backend, const Heads& heads) {
   constexpr int kRows = 540;
-  const Values qkv = normal_values(kRows * kHeads.input_width(), 3, 2);
+  const Values qkv = normal_values(kRows * heads.input_width(), 3, 2);
   const std::vector<BlockId> blocks = shuffled_blocks(18, 2);
   std::mt19937 random(3);
 
   for (const KvType type : kKvTypes) {
-    const Values alone = attend_alone(*backend, kHeads, type, qkv);
-    PoisonedLayer layer(*backend, kHeads, type, 18);
+    const Values alone = attend_alone(backend, heads, type, qkv);
+    PoisonedLayer layer(backend, heads, type, 18);
     for (int first = 0; first < kRows;) {
       const int wanted = first > 505 || random() % 2 == 0 ? 1 + random() % 3 : 1 + random() % 70;
       const int count = std::min(kRows - first, wanted);
@@ -193,16 +219,19 @@ TEST_P(Attending, GivesTheSameBitsInAnyChunksBlocksAndCompany) {
       if (others > 0)
         batch.add_sequence(std::span(blocks).last(1), 0, std::vector<TokenId>(others));
       batch.add_sequence(blocks, first, std::vector<TokenId>(count));
-      Values input(others * kHeads.input_width(), std::nanf(""));
-      std::ranges::copy(rows_of(qkv, kHeads.input_width(), first, count),
-                        std::back_inserter(input));
+      Values input(others * heads.input_width(), std::nanf(""));
+      std::ranges::copy(rows_of(qkv, heads.input_width(), first, count), std::back_inserter(input));
 
-      ASSERT_TRUE(same_bits(rows_of(layer.run(batch, input), kHeads.output_width(), others, count),
-                            rows_of(alone, kHeads.output_width(), first, count)))
+      ASSERT_TRUE(same_bits(rows_of(layer.run(batch, input), heads.output_width(), others, count),
+                            rows_of(alone, heads.output_width(), first, count)))
           << "type " << static_cast<int>(type) << ", " << count << " rows from " << first;
       first += count;
     }
   }
+}
+
+TEST_P(Attending, GivesTheSameBitsInAnyChunksBlocksAndCompany) {
+  expect_same_bits_in_chunks(*backend, {3, 1, 16});
 }
 
 /// Hangs a path of `depth` true rows after `root`, with rows of NaN as decoys all over the tree.
@@ -218,17 +247,16 @@ std::vector<int> add_path_among_decoys(Batch& batch, int root, int depth, std::m
   return path;
 }
 
-TEST_P(Attending, GivesAGuessTheBitsThatItWouldHaveOnceAccepted) {
-  constexpr Heads kHeads = {2, 1, 48};
+void expect_same_bits_as_guesses(Backend& backend, const Heads& heads) {
   constexpr int kRows = 290;
-  const int width = kHeads.input_width();
+  const int width = heads.input_width();
   const Values qkv = normal_values(kRows * width, 4, 2);
   const std::vector<BlockId> blocks = shuffled_blocks(10, 3);
   std::mt19937 random(4);
 
   for (const KvType type : kKvTypes) {
-    const Values alone = attend_alone(*backend, kHeads, type, qkv);
-    PoisonedLayer layer(*backend, kHeads, type, 10);
+    const Values alone = attend_alone(backend, heads, type, qkv);
+    PoisonedLayer layer(backend, heads, type, 10);
     for (int first = 0; first + 18 < kRows;) {
       const int known = 1 + static_cast<int>(random() % 3);
       Batch batch = layer.batch();
@@ -245,8 +273,8 @@ TEST_P(Attending, GivesAGuessTheBitsThatItWouldHaveOnceAccepted) {
       const Values result = layer.run(batch, input);
       for (const int row : rows) {
         const int position = batch.rows()[row].position;
-        ASSERT_TRUE(same_bits(rows_of(result, kHeads.output_width(), row),
-                              rows_of(alone, kHeads.output_width(), position)))
+        ASSERT_TRUE(same_bits(rows_of(result, heads.output_width(), row),
+                              rows_of(alone, heads.output_width(), position)))
             << "type " << static_cast<int>(type) << ", position " << position;
       }
 
@@ -261,20 +289,47 @@ TEST_P(Attending, GivesAGuessTheBitsThatItWouldHaveOnceAccepted) {
   }
 }
 
+TEST_P(Attending, GivesAGuessTheBitsThatItWouldHaveOnceAccepted) {
+  expect_same_bits_as_guesses(*backend, {2, 1, 48});
+}
+
+TEST_P(Attending, GivesTheSameBitsThroughAWindow) {
+  if (!backend->has(Feature::sliding_window)) GTEST_SKIP() << "no sliding windows";
+  expect_same_bits_in_chunks(*backend, {3, 1, 16, 45});
+  // The first window is shorter than a path of guesses.
+  for (const int window : {5, 45}) expect_same_bits_as_guesses(*backend, {1, 1, 16, window});
+}
+
+TEST_P(Attending, ForgetsEvenNanOnceItLeavesTheWindow) {
+  if (!backend->has(Feature::sliding_window)) GTEST_SKIP() << "no sliding windows";
+  constexpr Heads kHeads = {1, 1, 16, 20};
+  const int width = kHeads.output_width();
+  const Values qkv = normal_values(70 * kHeads.input_width(), 6);
+  Values spoiled = qkv;
+  std::fill_n(&spoiled[34 * kHeads.input_width()], kHeads.input_width(), std::nanf(""));
+  for (const KvType type : kKvTypes) {
+    const Values result = attend_alone(*backend, kHeads, type, spoiled);
+    EXPECT_TRUE(std::isnan(result[53 * width]));
+    EXPECT_TRUE(same_bits(rows_of(result, width, 54, 16),
+                          rows_of(attend_alone(*backend, kHeads, type, qkv), width, 54, 16)));
+  }
+}
+
 TEST_P(Attending, GivesTheSameBitsWhenThreadsShareOneSequence) {
   if (!on_cpu()) GTEST_SKIP() << "only the CPU back end has threads";
-  constexpr Heads kHeads = {2, 1, 16};
-  constexpr int kRows = 780;
-  const Values qkv = normal_values(kRows * kHeads.input_width(), 5, 2);
   const auto one = make_backend({.threads = 1});
   const auto many = make_backend({.threads = 5, .isa = GetParam().isa});
   const std::vector<BlockId> blocks = shuffled_blocks(25, 4);
 
-  const Values alone = attend_alone(*one, kHeads, KvType::q8, qkv);
-  PoisonedLayer layer(*many, kHeads, KvType::q8, 25);
-  layer.run_chunk(blocks, qkv, 0, 750);
-  EXPECT_TRUE(same_bits(layer.run_chunk(blocks, qkv, 750, 30),
-                        rows_of(alone, kHeads.output_width(), 750, 30)));
+  // Among the last 30 rows, the window leaves the first segment.
+  for (const Heads heads : {Heads{2, 1, 16}, Heads{1, 1, 16, 505}}) {
+    const Values qkv = normal_values(780 * heads.input_width(), 5, 2);
+    const Values alone = attend_alone(*one, heads, KvType::q8, qkv);
+    PoisonedLayer layer(*many, heads, KvType::q8, 25);
+    layer.run_chunk(blocks, qkv, 0, 750);
+    EXPECT_TRUE(same_bits(layer.run_chunk(blocks, qkv, 750, 30),
+                          rows_of(alone, heads.output_width(), 750, 30)));
+  }
 }
 
 }  // namespace

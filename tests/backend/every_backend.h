@@ -2,7 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <cstring>
+#include <numbers>
 #include <random>
 #include <vector>
 
@@ -61,9 +63,20 @@ inline Values normal_values(std::size_t count, unsigned seed, float deviation = 
   return values;
 }
 
+inline TensorView view_of(const Values& values, int inputs) {
+  return {ElementType::f32,
+          {std::ssize(values) / inputs, inputs},
+          reinterpret_cast<const std::byte*>(values.data())};
+}
+
 inline std::span<const float> rows_of(std::span<const float> values, std::size_t width,
                                       std::size_t first, std::size_t count = 1) {
   return values.subspan(first * width, count * width);
+}
+
+inline double activate(Gate gate, double x) {
+  if (gate == Gate::silu) return x / (1 + std::exp(-x));
+  return x / 2 * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
 }
 
 inline testing::AssertionResult same_bits(std::span<const float> a, std::span<const float> b) {

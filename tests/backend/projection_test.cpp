@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "backend/every_backend.h"
 #include "base/half.h"
@@ -9,12 +11,6 @@ namespace {
 constexpr WeightType kWeightTypes[] = {WeightType::f32, WeightType::bf16, WeightType::q8};
 constexpr float kEpsilon = 1e-5F;
 
-TensorView view_of(const Values& values, int inputs) {
-  return {ElementType::f32,
-          {std::ssize(values) / inputs, inputs},
-          reinterpret_cast<const std::byte*>(values.data())};
-}
-
 /// Two tensors, stacked or gated, and how their product is used.
 struct Product {
   int outputs;  ///< Of each tensor.
@@ -22,10 +18,13 @@ struct Product {
   Fusion fusion = Fusion::stacked;
   bool normed = false;
   bool accumulate = false;
+  bool biased = false;
+  Gate gate = Gate::silu;
 
   Values first = normal_values(outputs * inputs, 1, 1 / std::sqrt(static_cast<float>(inputs)));
   Values second = normal_values(outputs * inputs, 2, 1 / std::sqrt(static_cast<float>(inputs)));
   Values norm = normal_values(inputs, 3);
+  Values bias = normal_values(2 * outputs, 4);
   static constexpr float kResidual = 0.5F;
 
   int width() const { return fusion == Fusion::gated ? outputs : 2 * outputs; }
@@ -38,12 +37,13 @@ struct Product {
       for (const double value : x) squares += value * value;
       for (int i = 0; normed && i < inputs; ++i)
         x[i] *= norm[i] / std::sqrt(squares / inputs + kEpsilon);
-      const auto dot = [&](const Values& weights, int output) {
-        return std::inner_product(x.begin(), x.end(), &weights[output * inputs], 0.0);
+      const auto dot = [&](int output) {
+        const float* weights = &(output < outputs ? first : second)[output % outputs * inputs];
+        return std::inner_product(x.begin(), x.end(), weights, biased ? bias[output] : 0.0);
       };
       for (int output = 0; output < width(); ++output) {
-        double y = output < outputs ? dot(first, output) : dot(second, output - outputs);
-        if (fusion == Fusion::gated) y = y / (1 + std::exp(-y)) * dot(second, output);
+        double y = dot(output);
+        if (fusion == Fusion::gated) y = activate(gate, y) * dot(outputs + output);
         result.push_back(y + (accumulate ? kResidual : 0));
       }
     }
@@ -58,6 +58,7 @@ class LoadedProduct {
       : backend_(backend),
         product_(product),
         norm_(backend.load_vector(product.norm)),
+        bias_(product.biased ? backend.load_vector(product.bias) : nullptr),
         matrix_(backend.load_matrix(tensors, product.fusion, type)) {}
   LoadedProduct(Backend& backend, const Product& product, WeightType type)
       : LoadedProduct(
@@ -88,8 +89,9 @@ class LoadedProduct {
     batch.add_sequence(std::vector<BlockId>(rows), 0, std::vector<TokenId>(rows));
     const auto pass = backend_.make_pass({rows, rows});
     backend_.run(*pass, batch, *backend_.make_picks(), [&] {
-      backend_.project(*pass, {input.get(), product_.normed ? norm_.get() : nullptr, kEpsilon,
-                               matrix_.get(), output.get(), product_.accumulate, rows});
+      backend_.project(
+          *pass, {input.get(), product_.normed ? norm_.get() : nullptr, kEpsilon, matrix_.get(),
+                  output.get(), product_.accumulate, rows, bias_.get(), product_.gate});
     });
     backend_.read_rows(*output, result);
     return result;
@@ -99,6 +101,7 @@ class LoadedProduct {
   Backend& backend_;
   const Product& product_;
   std::unique_ptr<Vector> norm_;
+  std::unique_ptr<Vector> bias_;
   std::unique_ptr<Matrix> matrix_;
 };
 
@@ -160,6 +163,25 @@ TEST_P(Projecting, GivesTheBitsOfTheReferenceOnAnyProcessor) {
       EXPECT_TRUE(same_bits(LoadedProduct(*backend, product, type)(input),
                             LoadedProduct(*reference, product, type)(input)));
     }
+  }
+}
+
+TEST_P(Projecting, AddsBiasesAndGatesByGelu) {
+  if (!backend->has(Feature::biases) || !backend->has(Feature::gelu))
+    GTEST_SKIP() << "no biases or no GELU";
+  const auto reference = make_reference();
+  for (const Product& product :
+       {Product{.outputs = 37, .inputs = 50, .accumulate = true, .biased = true},
+        Product{.outputs = 21, .inputs = 50, .fusion = Fusion::gated, .biased = true},
+        Product{.outputs = 21, .inputs = 50, .fusion = Fusion::gated, .gate = Gate::gelu}}) {
+    const Values input = normal_values(11 * product.inputs, 5, 3);
+    const LoadedProduct loaded(*backend, product, WeightType::f32);
+    const Values result = loaded(input);
+    EXPECT_LT(relative_error(result, product.expected(input)), 3e-6);
+    EXPECT_TRUE(
+        same_bits(loaded(rows_of(input, product.inputs, 9)), rows_of(result, product.width(), 9)));
+    EXPECT_TRUE(!on_cpu() ||
+                same_bits(result, LoadedProduct(*reference, product, WeightType::f32)(input)));
   }
 }
 
