@@ -10,7 +10,7 @@ namespace {
 constexpr int kMostNodes = 48;
 
 /// What a row is charged beyond its measured cost, in tokens, because both estimates are noisy.
-constexpr double kMargin = 0.02;
+constexpr double kMargin = 0.05;
 
 }  // namespace
 
@@ -26,8 +26,8 @@ void Budget::open(std::span<const SequenceView> sequences, const StepOutlook& ou
   decoding_ = {.rows = count, .logit_rows = count};
   for (const SequenceView& sequence : sequences) decoding_.cached += std::ssize(sequence.tokens);
   decoding_.attended = decoding_.cached;
-  const double row_seconds = seconds_with(outlook.planned, 1) - plain_seconds();
-  least_reach_ = static_cast<float>(kMargin + row_seconds * count / costs_.seconds(decoding_));
+  const double row_seconds = seconds_with(outlook.planned, 1) - costs_.seconds(outlook.planned);
+  least_reach_ = static_cast<float>(kMargin + row_seconds * count / plain_seconds());
 }
 
 int Budget::most_nodes(int sequence) const {
@@ -54,7 +54,7 @@ double Budget::tokens_per_second(std::span<const float> more_reach, double more_
 
   const double drafting = spent_ + more_seconds;
   double tokens = decoding_.rows;
-  double best = tokens / (drafting + costs_.seconds(decoding_));
+  double best = tokens / (drafting + plain_seconds());
   for (int i = 0; i < std::min<std::int64_t>(std::ssize(reaches_), outlook_.spare_rows); ++i) {
     tokens += reaches_[i] - kMargin;
     const double rate = tokens / (drafting + seconds_with(decoding_, i + 1));

@@ -29,8 +29,8 @@ class Budget {
   float least_reach(int sequence) const {
     return sequences_[sequence].fixed_nodes ? 0 : least_reach_;
   }
-  /// How long the step takes without any guess.
-  double plain_seconds() const { return costs_.seconds(outlook_.planned); }
+  /// How long a step of these sequences takes, without prompts or guesses.
+  double plain_seconds() const { return costs_.seconds(decoding_); }
 
   /// Counts time that a drafter has spent on this step.
   void spend(double seconds) { spent_ += seconds; }

@@ -11,6 +11,9 @@ class Calibration {
     return std::min(0.98F, score * (hits_ + kTrust) / (promised_ + kTrust));
   }
 
+  /// Whether the evidence well outweighs the scores.
+  bool settled() const { return promised_ > 2.5F * kTrust; }
+
   void record(float score, bool hit) {
     promised_ = kMemory * promised_ + score;
     hits_ = kMemory * hits_ + (hit ? 1 : 0);

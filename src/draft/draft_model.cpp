@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
+#include <utility>
 
 #include "draft/budget.h"
 #include "draft/draft_runner.h"
@@ -17,9 +18,11 @@ constexpr int kProbabilityClasses = 4;
 /// How often a guess is taken to be right before the model has run.
 constexpr float kUsualChance = 0.6F;
 /// The share of the target's time in which a model that does not pay may try again.
-constexpr double kProbingShare = 0.012;
+constexpr double kProbingShare = 0.006;
+/// How many of the target's steps a model may spend before it has shown anything.
+constexpr double kTrialSteps = 4;
 /// Catching up on a sequence is a cost shared by about this many later steps.
-constexpr int kHorizonSteps = 2 * kMaxDraftDepth;
+constexpr int kHorizonSteps = 3 * kMaxDraftDepth;
 constexpr int kUsualBacklog = 2;
 
 struct Trust {
@@ -38,9 +41,16 @@ class ModelDrafter final : public Drafter {
       : runner_(std::move(model), std::move(clock)), vocabulary_(vocabulary) {}
 
   void propose(Budget& budget) override {
-    probing_seconds_ += kProbingShare * budget.plain_seconds();
     open_chains(budget);
     if (chains_.empty()) return;
+    probing_seconds_ +=
+        (std::exchange(untried_, false) ? kTrialSteps : kProbingShare) * budget.plain_seconds();
+    // Catching up on every prompt is dear, so a new model is first tried on one sequence.
+    const auto settled = [](const Chain& chain) { return chain.trust->overall.settled(); };
+    if (on_trial_ && std::ranges::any_of(chains_, settled)) {
+      on_trial_ = false;
+      probing_seconds_ = 0;
+    }
     if (!worth_a_pass(budget)) return probe(budget);
     probing_seconds_ = 0;
     do {
@@ -114,8 +124,8 @@ class ModelDrafter final : public Drafter {
     }
     const double pass = runner_.seconds(tracks(), kUsualBacklog);
     const double catching_up = runner_.seconds(tracks(), std::numeric_limits<int>::max()) - pass;
-    if (budget.tokens_per_second(reaches_, pass + catching_up / horizon) >
-        budget.tokens_per_second())
+    if (!on_trial_ && budget.tokens_per_second(reaches_, pass + catching_up / horizon) >
+                          budget.tokens_per_second())
       return true;
 
     const auto fixed = [&](const Chain& chain) {
@@ -131,7 +141,9 @@ class ModelDrafter final : public Drafter {
     const Chain nearest =
         std::ranges::min(chains_, {}, [](const Chain& c) { return c.track->backlog(); });
     chains_.assign(1, nearest);
-    if (runner_.seconds(tracks(), std::numeric_limits<int>::max()) > probing_seconds_) return;
+    const bool under_way = on_trial_ && nearest.track->backlog() <= kUsualBacklog;
+    if (!under_way && runner_.seconds(tracks(), std::numeric_limits<int>::max()) > probing_seconds_)
+      return;
     extend_chains(budget);
     probing_seconds_ -= runner_.last_seconds();
   }
@@ -185,6 +197,8 @@ class ModelDrafter final : public Drafter {
   int vocabulary_;
   TenantMemory<ModelTenant> tenants_;
   std::unordered_map<SequenceId, State> states_;
+  bool untried_ = true;
+  bool on_trial_ = true;
   double probing_seconds_ = 0;
   std::vector<Chain> chains_;
   std::vector<Track*> tracks_;

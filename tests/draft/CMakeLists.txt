@@ -1,0 +1,1 @@
+paceline_test(draft paceline_draft)
