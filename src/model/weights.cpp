@@ -16,6 +16,8 @@ namespace {
 /// The precision of one matrix, in a model that runs at `type`. An embedding that is also the head
 /// has the head's role.
 WeightType matrix_type(MatrixRole role, WeightType type) {
+  // An error in the head goes straight into the logits, with no later layer to average it out.
+  if (role == MatrixRole::head && type == WeightType::q4) return WeightType::q8;
   // A router is tiny, and a small error in it swaps one whole expert for another.
   return role == MatrixRole::router ? WeightType::f32 : type;
 }
