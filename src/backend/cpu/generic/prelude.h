@@ -36,8 +36,13 @@
 #define PACELINE_END_TARGET PACELINE_PRAGMA(GCC pop_options)
 #endif
 
-/// Loops over a tile must be unrolled for its sums to stay in registers.
+/// Loops over a tile must be unrolled for its sums to stay in registers. With a sanitizer's checks
+/// in every copy, that would take minutes to compile.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define PACELINE_UNROLL
+#else
 #define PACELINE_UNROLL PACELINE_PRAGMA(GCC unroll 16)
+#endif
 
 namespace paceline::cpu {
 
