@@ -31,6 +31,9 @@ struct Range {
   }
 };
 
+template <class T>
+Range(T, T) -> Range<T>;
+
 constexpr Range<float> kTemperatures{0, 1000};
 constexpr Range<int> kTopKs{-1, kNoLimit};
 constexpr Range<float> kProbabilities{0, 1};
