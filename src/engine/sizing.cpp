@@ -102,10 +102,6 @@ Tuning tune(const EngineOptions& options) {
   const bool on_cpu = options.device == "cpu";
   Tuning tuning = on_cpu ? kCpuTuning : kCudaTuning;
   tuning.weights = options.weights.value_or(tuning.weights);
-  if (!on_cpu && (tuning.weights == WeightType::q4 || tuning.weights == WeightType::stored)) {
-    fail(ErrorKind::invalid_argument, "weights must be f32, bf16 or q8 on the device {}, not {}",
-         options.device, tuning.weights == WeightType::q4 ? "q4" : "stored");
-  }
   if (!on_cpu) tuning.draft_weights = tuning.weights;
   tuning.kv_type = options.kv_type.value_or(tuning.kv_type);
   tuning.max_seqs = options.max_seqs.value_or(tuning.max_seqs);

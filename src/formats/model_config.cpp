@@ -8,14 +8,10 @@
 #include "formats/families.h"
 #include "formats/json_fields.h"
 #include "formats/rope_config.h"
+#include "formats/size_limits.h"
 
 namespace paceline {
 namespace {
-
-// Far beyond any published model, and small enough that a matrix's side fits an int.
-constexpr int kMaxWidth = 1 << 20;
-constexpr int kMaxTokens = 1 << 24;
-constexpr int kMaxCount = 1 << 12;
 
 /// The multimodal model whose text part runs. That part's settings are in text_config.
 constexpr std::string_view kMultimodalType = "gemma3";

@@ -27,6 +27,21 @@ auto refused_with(const std::string& words) {
   return testing::ThrowsMessage<Error>(testing::HasSubstr(words));
 }
 
+struct StoredCheckpoint final : Checkpoint {
+  std::string name() const override { return "a.gguf"; }
+  const ModelConfig& config() const override { return shape; }
+  bool runs_as_stored() const override { return true; }
+  std::optional<TensorView> find(const std::string& /*tensor*/) const override { return {}; }
+  ModelConfig shape;
+};
+
+TEST(Sizing, AGgufRunsAsStoredAndOnlyOnTheCpu) {
+  const StoredCheckpoint gguf;
+  EXPECT_EQ(tune({}, gguf).weights, WeightType::stored);
+  EXPECT_EQ(tune({.weights = WeightType::q8}, gguf).weights, WeightType::q8);
+  EXPECT_THAT([&] { tune({.device = "cuda"}, gguf); }, refused_with("a.gguf is a GGUF"));
+}
+
 TEST(Sizing, APoolThatIsAskedForIsRoundedUpToBlocks) {
   EXPECT_EQ(limits_for({.kv_tokens = 33}).pool_blocks, 2);
   EXPECT_EQ(limits_for({.kv_memory = 2 * kGiB}).pool_blocks, 512);

@@ -129,7 +129,7 @@ TEST(GenerationConfig, JoinsTheTokensOfBothFiles) {
       "do_sample": true, "temperature": 0.5, "top_k": 20.0, "top_p": 1, "min_p": null,
       "repetition_penalty": 1.25})");
   EXPECT_THAT(read_generation_config(folder.path()),
-              FieldsAre(ElementsAre(7, 9, 2), 1, true, 0.5F, 20, 1.0F, std::nullopt, 1.25F));
+              FieldsAre(ElementsAre(7, 9, 2), 1, std::nullopt, true, 0.5F, 20, 1.0F, std::nullopt, 1.25F));
 }
 
 TEST(GenerationConfig, NamesAWrongField) {

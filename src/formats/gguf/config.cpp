@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "formats/size_limits.h"
 
 namespace paceline::gguf {
 namespace {
@@ -22,10 +23,6 @@ constexpr Architecture kArchitectures[] = {
     {"smollm3", "smollm3", true},
 };
 
-// The limits of a config.json.
-constexpr int kMaxWidth = 1 << 20;
-constexpr int kMaxTokens = 1 << 24;
-constexpr int kMaxCount = 1 << 12;
 constexpr double kLeastFactor = 1e-6;
 constexpr double kMostFactor = 1e6;
 

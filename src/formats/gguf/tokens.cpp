@@ -50,6 +50,7 @@ GenerationConfig read_generation_config(const File& file) {
   const std::vector<Token> tokens = read_tokens(file);
   GenerationConfig config;
   config.bos_token = token_with_role(file, "bos", tokens.size());
+  config.pad_token = token_with_role(file, "padding", tokens.size());
   const auto add_eos = [&](TokenId id) {
     if (std::ranges::count(config.eos_tokens, id) == 0) config.eos_tokens.push_back(id);
   };
