@@ -19,15 +19,6 @@ std::uint32_t fingerprint(std::string_view text) {
   return hash;
 }
 
-Json parse_record(const Record& record) {
-  if (!record.problem.empty()) throw Error(ErrorKind::invalid_argument, record.problem);
-  if (record.text == "{") {
-    fail(ErrorKind::invalid_argument,
-         "the request is not valid JSON: write each on one line, or all in one JSON array");
-  }
-  return openai::parse_body(record.text);
-}
-
 void read_address(const Field& line, Envelope& envelope) {
   envelope.batch_form = line["custom_id"] || line["body"].is_object();
   if (const Field id = line[envelope.batch_form ? "custom_id" : "id"]) {
@@ -70,6 +61,15 @@ std::string batch_form_line(const Envelope& envelope, std::string_view response,
 
 std::string located(const Envelope& envelope, std::string_view message) {
   return fmt::format("line {}: {}", envelope.line, message);
+}
+
+Json parse_record(const Record& record) {
+  if (!record.problem.empty()) throw Error(ErrorKind::invalid_argument, record.problem);
+  if (record.text == "{") {
+    fail(ErrorKind::invalid_argument,
+         "the request is not valid JSON: write each on one line, or all in one JSON array");
+  }
+  return openai::parse_body(record.text);
 }
 
 Entry read_entry(const Record& record, const SamplingParams& defaults) {

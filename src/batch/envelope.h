@@ -21,6 +21,7 @@ struct Envelope {
   std::int64_t number = 0;
   std::int64_t line = 0;
   bool batch_form = false;  ///< OpenAI's Batch form, with `custom_id` and `body`.
+  std::string row_start;    ///< Of a table's row: the input's own columns, as they are written.
 };
 
 /// Puts the request's line number before a message.
@@ -32,6 +33,8 @@ struct Entry {
   std::variant<openai::ParsedRequest, Error> content;
 };
 
+/// Throws Error for a record that is not JSON.
+openai::Json parse_record(const Record& record);
 Entry read_entry(const Record& record, const SamplingParams& defaults);
 
 /// A result line, with its newline. It also has an `error` if a choice ended in one.

@@ -12,6 +12,7 @@
 #include "batch/envelope.h"
 #include "batch/request_file.h"
 #include "batch/resume.h"
+#include "batch/table.h"
 #include "batch/window.h"
 #include "paceline/engine.h"
 
@@ -22,11 +23,12 @@ enum class Format { jsonl, text };
 struct JobOptions {
   std::string input;
   std::string output{kStandardStream};
-  std::string model_name;  ///< As responses report it.
-  Format format = Format::jsonl;
+  std::string model_name;        ///< As responses report it.
+  std::optional<Format> format;  ///< Unset is JSON lines, or for a table as its files' names say.
   bool resume = false;
   std::int64_t limit = std::numeric_limits<std::int64_t>::max();  ///< Of records, kept ones too.
   SamplingParams defaults;
+  TableOptions table;
 };
 
 /// How far a job has come. Only `total` and `kept` count an earlier run's results.
@@ -36,6 +38,7 @@ struct Tally {
   std::int64_t finished = 0;
   std::int64_t written = 0;  ///< Less than `finished` while a slow request holds up the output.
   std::int64_t failed = 0;
+  std::int64_t cut_short = 0;  ///< Those of the failed that are rows with unfinished JSON.
   std::string first_failure;
   std::map<FinishDetail, std::int64_t> finish_details;  ///< Of choices.
 };
@@ -63,7 +66,7 @@ class Job {
 
   /// Whether `stream` is the job's input or output file.
   bool uses(const Stream& stream) const;
-  bool can_resume() const { return output_.is_named_file() && options_.format == Format::jsonl; }
+  bool can_resume() const { return output_.is_named_file() && options_.format != Format::text; }
   /// Returns false if the observer stopped it. `engine` must have no thread of its own.
   bool run(Engine& engine, Observer& observer);
   const Tally& tally() const { return tally_; }
@@ -84,17 +87,21 @@ class Job {
                               Observer& observer);
   void reject(Window::Place place, const Envelope& envelope, const Error& error);
   void collect(const openai::Responder& responder);
+  std::string answer(const Running& request, const Result& result,
+                     const openai::Responder& responder);
   void count_failure(const Envelope& envelope, std::string_view message);
   void write_ready(Observer& observer);
 
   JobOptions options_;
   RequestFile input_;
+  std::optional<Table> table_;
   OutputStream output_;
   Tally tally_;
   std::int64_t records_read_ = 0;
   Window window_;
   std::list<Running> running_;
   std::set<std::string> reported_fields_;
+  bool reported_encoding_ = false;
 };
 
 }  // namespace paceline::batch

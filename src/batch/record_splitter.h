@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "openai/json.h"
 
@@ -17,6 +18,9 @@ struct Record {
   std::int64_t line = 0;    ///< Where it starts in its file, from 1.
   std::int64_t number = 0;  ///< Its place among the file's records, from 1.
   std::string problem;      ///< Why its text could not be had, if so.
+  /// A delimited row has these instead of `text`.
+  std::vector<std::string> cells;
+  bool is_windows_1252 = false;  ///< They were, before they became UTF-8.
 };
 
 /// Cuts a stream of text into records: its lines, or the elements of the one JSON array that it is.

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "batch/request_file.h"
+#include "batch/table.h"
 
 namespace paceline::batch {
 
@@ -17,5 +18,9 @@ struct KeptResults {
 /// Moves `input` past the requests that the file at `output_path` answers, and changes no file.
 /// Throws Error unless its lines are results with the ids of `input`, in order.
 KeptResults skip_answered(RequestFile& input, const std::string& output_path);
+
+/// The same for a table, whose output must have its heading and repeat its rows.
+KeptResults skip_answered_rows(RequestFile& input, const Table& table,
+                               const std::string& output_path);
 
 }  // namespace paceline::batch

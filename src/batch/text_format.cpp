@@ -11,11 +11,6 @@ std::string shown_prompt(const Prompt& prompt, const Tokenizer& tokenizer) {
   return tokenizer.decode(std::get<std::vector<TokenId>>(prompt));
 }
 
-bool ended_by_itself(FinishDetail finish) {
-  return finish == FinishDetail::eos || finish == FinishDetail::stop_string ||
-         finish == FinishDetail::stop_token;
-}
-
 }  // namespace
 
 std::string quote_prompt(const Prompt& prompt, const Tokenizer& tokenizer) {
@@ -33,7 +28,8 @@ std::string result_text(const Envelope& envelope, const Result& result) {
   for (const Choice& choice : result.choices) {
     if (result.choices.size() > 1) text += fmt::format("({}) ", ++number);
     text += choice.text;
-    if (!ended_by_itself(choice.finish)) text += fmt::format(" [{}]", to_string(choice.finish));
+    if (!openai::ended_by_itself(choice.finish))
+      text += fmt::format(" [{}]", to_string(choice.finish));
     text += '\n';
   }
   return text + (result.error.empty() ? "\n" : error_text(envelope, result.error));

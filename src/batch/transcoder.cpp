@@ -6,11 +6,36 @@
 
 #include "base/error.h"
 #include "base/files.h"
+#include "text/unicode.h"
 
 namespace paceline::batch {
 namespace {
 
 constexpr char kNeverInUtf8 = '\xFF';
+
+iconv_t open_converter(const char* encoding) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
+    fail(ErrorKind::io, "cannot convert from {}: {}", encoding, describe_errno(errno));
+  }
+  return converter;
+}
+
+/// Whether whole UTF-8 characters beyond ASCII are at least as many as stray bytes.
+bool is_mostly_utf8(std::string_view bytes) {
+  int whole = 0;
+  int stray = 0;
+  while (!bytes.empty()) {
+    const Utf8Prefix prefix = scan_utf8(bytes);
+    if (prefix.kind != Utf8Prefix::Kind::character) {
+      ++stray;
+    } else if (prefix.size > 1) {
+      ++whole;
+    }
+    bytes.remove_prefix(prefix.size);
+  }
+  return whole > 0 && whole >= stray;
+}
 
 }  // namespace
 
@@ -37,11 +62,7 @@ void Transcoder::choose_encoding() {
   const bool big = pending_.starts_with("\xFE\xFF") || (first_is_zero && !second_is_zero);
   if (!little && !big) return;
 
-  iconv_t converter = iconv_open("UTF-8", little ? "UTF-16LE" : "UTF-16BE");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) {
-    fail(ErrorKind::io, "cannot convert from UTF-16: {}", describe_errno(errno));
-  }
-  utf16_.reset(converter);
+  utf16_.reset(open_converter(little ? "UTF-16LE" : "UTF-16BE"));
 }
 
 std::string Transcoder::convert() {
@@ -57,6 +78,21 @@ std::string Transcoder::convert() {
     in_left -= 2;
   }
   pending_.erase(0, pending_.size() - in_left);
+  text.resize(text.size() - out_left);
+  return text;
+}
+
+std::optional<std::string> from_windows_1252(std::string bytes) {
+  if (is_mostly_utf8(bytes)) return std::nullopt;
+  std::string text(bytes.size() * 3, '\0');
+  char* in = bytes.data();
+  char* out = text.data();
+  std::size_t in_left = bytes.size();
+  std::size_t out_left = text.size();
+  iconv_t converter = open_converter("WINDOWS-1252");
+  iconv(converter, &in, &in_left, &out, &out_left);
+  iconv_close(converter);
+  if (in_left > 0) return std::nullopt;
   text.resize(text.size() - out_left);
   return text;
 }

@@ -3,6 +3,7 @@
 #include <iconv.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -32,5 +33,8 @@ class Transcoder {
   std::unique_ptr<void, Closer> utf16_;
   std::string pending_;
 };
+
+/// As UTF-8. None for bytes that Windows-1252 leaves unused, or that look like damaged UTF-8.
+std::optional<std::string> from_windows_1252(std::string bytes);
 
 }  // namespace paceline::batch

@@ -82,7 +82,9 @@ std::string describe_batch(const BatchFigures& figures) {
     line += fmt::format("{} {} {}", separator, to_string(detail), count);
     separator = ",";
   }
-  return tally.failed > 0 ? line + fmt::format("; {} failed", tally.failed) : line;
+  if (tally.failed > 0) line += fmt::format("; {} failed", tally.failed);
+  if (tally.cut_short > 0) line += fmt::format(", {} with JSON cut short", tally.cut_short);
+  return line;
 }
 
 std::string stats_json(const BatchFigures& figures, double load_seconds) {

@@ -49,7 +49,7 @@ Option required(Option option) {
   return option;
 }
 
-std::string read_chat_template(Text path) {
+std::string read_filled_file(Text path) {
   std::string source = read_text(path);
   if (source.empty()) fail(ErrorKind::invalid_argument, "names the empty file {}", path);
   return source;
@@ -91,7 +91,7 @@ Options engine_options(EngineOptions& engine) {
       integer("--threads", engine.threads, 1, "Compute threads (default: the usable cores)"),
       text("--isa", "NAME", engine.isa, "Instruction set (default: the best present)"),
       {"--chat-template", "FILE", "Jinja template to use instead of the model's",
-       [&engine](Text given) { engine.chat_template = read_chat_template(given); }},
+       [&engine](Text given) { engine.chat_template = read_filled_file(given); }},
   };
 }
 
@@ -144,6 +144,16 @@ Options serve_options(server::ServerOptions& serve) {
       text("--served-model-name", "NAME", serve.model, "The only name served (default: any)"),
       text("--api-key", "KEY", serve.api_key, "What clients must send (or PACELINE_API_KEY)"),
       integer("--max-queue", serve.max_queue, 0, "Most requests waiting (default: 1024)"),
+  };
+}
+
+Options table_options(batch::TableOptions& table) {
+  return {
+      text("--prompt", "TEXT", table.prompt, "Ask this of each row; {Column} is its cell"),
+      {"--system-file", "FILE", "The system message for every row",
+       [&table](Text given) { table.system = read_filled_file(given); }},
+      {"--json-schema", "FILE", "Answers follow it, and its properties become columns",
+       [&table](Text given) { table.json_schema = read_filled_file(given); }},
   };
 }
 

@@ -29,6 +29,7 @@ Options sampling_options(SamplingParams& params);
 Options chat_options(ChatArguments& chat);
 Options generate_options(GenerateArguments& generate);
 Options batch_options(BatchArguments& batch);
+Options table_options(batch::TableOptions& table);
 Options serve_options(server::ServerOptions& serve);
 
 }  // namespace paceline::cli

@@ -41,7 +41,8 @@ Results come in the same order. A bad line gets an error line; the rest still ru
 Examples:
   paceline batch HuggingFaceTB/SmolLM2-360M-Instruct -i in.jsonl -o out.jsonl
   paceline batch ./model -i in.jsonl -o out.jsonl --resume
-  paceline batch ./model -i in.jsonl --limit 5 --max-tokens 100 --format text)";
+  paceline batch ./model -i in.jsonl --limit 5 --max-tokens 100 --format text
+  paceline batch ./model -i in.csv -o out.csv --prompt 'Classify: {Body}' --json-schema s.json)";
 
 constexpr const char* kServeExamples =
     R"(Point an OpenAI client at http://127.0.0.1:8000/v1, or a browser at http://127.0.0.1:8000.
@@ -157,6 +158,8 @@ class CommandLine {
     CLI::App& batch = add_command("batch", "Run a file of requests", kBatchExamples,
                                   [this] { return run_batch(model_, batch_, console_); });
     declare(batch, batch_options(batch_));
+    declare(batch, table_options(batch_.job.table),
+            "Tables (CSV, TSV or JSONL; --max-tokens is 256)");
     declare(batch, sampling_options(batch_.job.defaults), "Defaults for fields that a line omits");
     declare(batch, engine, "Engine");
 

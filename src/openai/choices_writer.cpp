@@ -21,7 +21,7 @@ class ChoicesWriter final : public AnswerWriter {
       : source_(std::move(source)),
         call_(source_.call),
         id_((is_chat() ? "chatcmpl-" : "cmpl-") + source_.token),
-        progress_(call_.prompts.size() * call_.params.n) {}
+        progress_(call_.prompts.size() * call_.params.n, {ReplyReader(call_.shape.reply)}) {}
 
   std::string body(Results results) override {
     Json out = whole_response(results);
@@ -36,10 +36,12 @@ class ChoicesWriter final : public AnswerWriter {
     const bool shows_tokens =
         call_.shape.logprobs || call_.shape.token_ids || call_.stream->include_drafted;
     if (waits_for_prompt_scores()) return {};
-    if (piece.text.empty() && (piece.token_ids.empty() || !shows_tokens)) return {};
-
     const std::size_t index = prompt * call_.params.n + piece.choice;
-    Json choice = choice_with(index, piece.text);
+    const std::vector<ReplyDelta> deltas =
+        progress_[index].reader.read(piece.text, piece.token_ids);
+    if (deltas.empty() && (piece.token_ids.empty() || !shows_tokens)) return {};
+
+    Json choice = choice_with(index, deltas);
     if (call_.shape.logprobs) {
       choice["logprobs"] = is_chat()
                                ? chat_logprobs(piece.logprobs, source_.tokenizer)
@@ -73,7 +75,9 @@ class ChoicesWriter final : public AnswerWriter {
 
  private:
   struct Progress {
+    ReplyReader reader;
     bool begun = false;
+    std::size_t calls = 0;  ///< That the stream has begun.
     std::int64_t text_offset = 0;
   };
 
@@ -124,8 +128,10 @@ class ChoicesWriter final : public AnswerWriter {
     if (waits_for_prompt_scores()) return std::move(response_to(prompt, result)["choices"]);
     Json choices = Json::array();
     for (const Choice& choice : result.choices) {
-      choices.push_back(choice_with(prompt * call_.params.n + choices.size(), ""));
-      add_ending(choices.back(), choice);
+      const std::size_t index = prompt * call_.params.n + choices.size();
+      ReplyReader& reader = progress_[index].reader;
+      choices.push_back(choice_with(index, reader.finish(choice.finish)));
+      add_ending(choices.back(), choice, reader.reply());
     }
     return choices;
   }
@@ -136,14 +142,41 @@ class ChoicesWriter final : public AnswerWriter {
                           : std::get<std::string>(call_.prompts[prompt]);
   }
 
-  /// A streamed choice that adds `text`.
-  Json choice_with(std::size_t index, const std::string& text) {
+  /// A call's first delta has its id and name, and the later ones only its number.
+  void add_call_delta(Json& calls, std::size_t index, const ReplyDelta& delta) {
+    std::size_t& begun = progress_[index].calls;
+    if (delta.kind == ReplyDelta::Kind::call) {
+      const std::string id = tool_call_id(call_.shape.reply, print_json(id_), index, begun);
+      calls.push_back(tool_call_object(id, {.name = delta.text}));
+      calls.back()["index"] = begun++;
+      return;
+    }
+    if (calls.empty()) calls.push_back({{"index", begun - 1}});
+    calls.back()["function"]["arguments"] = delta.text;
+  }
+
+  /// A streamed choice that adds `deltas`.
+  Json choice_with(std::size_t index, std::span<const ReplyDelta> deltas) {
+    std::string text;
+    std::string reasoning;
+    Json calls = Json::array();
+    for (const ReplyDelta& delta : deltas) {
+      if (delta.kind == ReplyDelta::Kind::content) {
+        text += delta.text;
+      } else if (delta.kind == ReplyDelta::Kind::reasoning) {
+        reasoning += delta.text;
+      } else {
+        add_call_delta(calls, index, delta);
+      }
+    }
     const bool is_first = !std::exchange(progress_[index].begun, true);
     Json choice = {{"index", index}};
     if (is_chat()) {
       Json& delta = choice["delta"] = Json::object();
       if (is_first) delta["role"] = "assistant";
       if (is_first || !text.empty()) delta["content"] = text;
+      if (!reasoning.empty()) delta["reasoning_content"] = reasoning;
+      if (!calls.empty()) delta["tool_calls"] = std::move(calls);
     } else {
       const bool echoes = is_first && call_.shape.echo;
       choice["text"] = echoes ? echoed_text(index / call_.params.n) + text : text;

@@ -34,11 +34,8 @@ struct UnsupportedField {
 /// These would change the answer, so to ignore one would be to give a wrong answer silently.
 constexpr UnsupportedField kUnsupportedFields[] = {
     // OpenAI
-    {"tools", "[[]]"},
-    {"tool_choice", R"(["none", "auto"])"},
-    {"functions", "[[]]"},
-    {"function_call", R"(["none", "auto"])"},
-    {"response_format", R"([{"type": "text"}])"},
+    {"functions", "[[]]", "tools"},
+    {"function_call", R"(["none", "auto"])", "tool_choice"},
     {"modalities", R"([["text"]])"},
     {"audio"},
     {"web_search_options"},
@@ -49,10 +46,6 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"max_output_tokens", "[]", "max_tokens"},
     {"instructions", "[]", "a system message"},
     // vLLM
-    {"structured_outputs"},
-    {"guided_json"},
-    {"guided_regex"},
-    {"guided_choice"},
     {"guided_grammar"},
     {"allowed_token_ids"},
     {"bad_words", "[[]]"},
@@ -67,7 +60,7 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"use_beam_search", "[false]", "num_beams"},
     // llama.cpp
     {"grammar", R"([""])"},
-    {"json_schema"},
+    {"json_schema", "[]", "response_format"},
     {"typical_p", "[1]"},
     {"mirostat", "[0]"},
     {"dynatemp_range", "[0]"},
@@ -86,9 +79,20 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"system", "[]", "a system message"},
 };
 
+/// A chat has read these already.
+void refuse_tools_with_prompt(ObjectReader& body) {
+  if (body.take("messages")) return;
+  const Field tools = body.take("tools");
+  const Field choice = body.take("tool_choice");
+  if ((tools && !tools.is_one_of("[[]]")) || (choice && !choice.is_one_of(R"(["none", "auto"])"))) {
+    fail(ErrorKind::invalid_argument, "tools work with messages, not with prompt");
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> check_foreign_fields(ObjectReader& body) {
+  refuse_tools_with_prompt(body);
   for (const char* name : kHarmlessFields) body.take(name);
   for (const auto& [name, idle_values, instead] : kUnsupportedFields) {
     const Field field = body.take(name);

@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "base/error.h"
+#include "openai/constraint.h"
 #include "openai/field.h"
 #include "openai/foreign_fields.h"
 #include "openai/messages.h"
@@ -142,6 +143,7 @@ ResponseShape read_response_shape(ObjectReader& body, Request& request) {
   if (std::holds_alternative<Chat>(request.prompt)) shape.endpoint = Endpoint::chat;
   request.params.logprobs = read_logprobs(body, shape.endpoint);
   shape.logprobs = request.params.logprobs.has_value();
+  if (shape.endpoint == Endpoint::chat) shape.tool_offer = read_tool_offer(body);
   body.read("return_token_ids", shape.token_ids);
   body.read("echo", shape.echo);
   if (!shape.echo) return shape;
@@ -173,6 +175,7 @@ ParsedRequest parse_request(const Json& body, const SamplingParams& defaults) {
   read_sampling(reader, request.params);
   read_penalties(reader, request.params);
   read_stopping(reader, request.params);
+  read_constraint(reader, request.params.constraint);
   reader.read("draft_tokens", request.params.draft_tokens);
   reader.read("cache_salt", request.cache_salt);
   ResponseShape shape = read_response_shape(reader, request);

@@ -6,6 +6,8 @@
 
 #include "openai/field.h"
 #include "openai/json.h"
+#include "openai/reply.h"
+#include "openai/tools.h"
 #include "paceline/request.h"
 
 namespace paceline::openai {
@@ -20,6 +22,8 @@ struct ResponseShape {
   bool echo = false;
   /// With `echo`, the prompt as it was written, unless that was as token ids.
   std::optional<std::string> echo_text;
+  ToolOffer tool_offer;
+  ReplyRules reply;  ///< Set by `fit_to_model`.
 };
 
 struct ParsedRequest {

@@ -8,10 +8,16 @@
 namespace paceline::openai {
 namespace {
 
-void add_chat_answer(Json& out, const ResponseShape& shape, const Choice& choice,
-                     const Tokenizer& tokenizer) {
-  out["message"] = {{"role", "assistant"}, {"content", choice.text}};
-  out["logprobs"] = shape.logprobs ? chat_logprobs(choice.logprobs, tokenizer) : Json();
+Json message_object(const Reply& reply, const ReplyRules& rules, const Json& id,
+                    std::size_t choice) {
+  Json message = {{"role", "assistant"}, {"content", reply.content}};
+  if (!reply.reasoning.empty()) message["reasoning_content"] = reply.reasoning;
+  if (reply.content.empty() && !reply.calls.empty()) message["content"] = nullptr;
+  for (std::size_t i = 0; i < reply.calls.size(); ++i) {
+    message["tool_calls"].push_back(
+        tool_call_object(tool_call_id(rules, print_json(id), choice, i), reply.calls[i]));
+  }
+  return message;
 }
 
 void add_completion_answer(Json& out, const ResponseShape& shape, const Result& result,
@@ -29,16 +35,18 @@ void add_completion_answer(Json& out, const ResponseShape& shape, const Result& 
                                : completion_logprobs(choice.logprobs, text_offset, tokenizer);
 }
 
-Json choice_object(const ResponseShape& shape, const Result& result, std::size_t index,
-                   const Tokenizer& tokenizer) {
+Json choice_object(const Json& id, const ResponseShape& shape, const Result& result,
+                   std::size_t index, const Tokenizer& tokenizer) {
   const Choice& choice = result.choices[index];
   Json out = {{"index", index}};
+  const Reply reply = read_reply(shape.reply, choice);
   if (shape.endpoint == Endpoint::chat) {
-    add_chat_answer(out, shape, choice, tokenizer);
+    out["message"] = message_object(reply, shape.reply, id, index);
+    out["logprobs"] = shape.logprobs ? chat_logprobs(choice.logprobs, tokenizer) : Json();
   } else {
     add_completion_answer(out, shape, result, choice, tokenizer);
   }
-  add_ending(out, choice);
+  add_ending(out, choice, reply);
   if (shape.token_ids) out["token_ids"] = choice.token_ids;
   return out;
 }
@@ -58,7 +66,7 @@ Json Responder::response(const Json& id, const ResponseShape& shape, const Resul
               {"seed", result.seed}};
   if (shape.token_ids) out["prompt_token_ids"] = result.prompt_token_ids;
   for (std::size_t index = 0; index < result.choices.size(); ++index) {
-    out["choices"].push_back(choice_object(shape, result, index, tokenizer_));
+    out["choices"].push_back(choice_object(id, shape, result, index, tokenizer_));
   }
   return out;
 }
@@ -70,8 +78,19 @@ std::string_view finish_reason(FinishDetail detail) {
   return out_of_room ? "length" : "stop";
 }
 
-void add_ending(Json& out, const Choice& choice) {
-  out["finish_reason"] = finish_reason(choice.finish);
+bool ended_by_itself(FinishDetail finish) {
+  return finish == FinishDetail::eos || finish == FinishDetail::stop_string ||
+         finish == FinishDetail::stop_token;
+}
+
+Json tool_call_object(std::string_view id, const ToolCall& call) {
+  return {{"id", id},
+          {"type", "function"},
+          {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
+}
+
+void add_ending(Json& out, const Choice& choice, const Reply& reply) {
+  out["finish_reason"] = reply.awaits_tools ? "tool_calls" : finish_reason(choice.finish);
   out["finish_detail"] = to_string(choice.finish);
   if (choice.score) out["score"] = finite_logprob(*choice.score);
 }

@@ -24,8 +24,11 @@ class Responder {
 
 /// Clients know only OpenAI's reasons; `finish_detail` tells the rest.
 std::string_view finish_reason(FinishDetail detail);
+bool ended_by_itself(FinishDetail finish);
 /// Adds how a choice ended to its object.
-void add_ending(Json& out, const Choice& choice);
+void add_ending(Json& out, const Choice& choice, const Reply& reply = {});
+/// An element of a chat message's `tool_calls`.
+Json tool_call_object(std::string_view id, const ToolCall& call);
 
 /// The token counts of one result or several.
 struct Usage {

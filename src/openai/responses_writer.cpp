@@ -30,13 +30,17 @@ Json responses_usage(const Usage& usage) {
 }
 
 /// A response's output is a list of items, each opened, added to and closed by its own events.
-/// Here it is one message, of one text part, which opens with the first text.
+/// Reasoning, text and every tool call are items of their own, in the order that they came.
 class ResponsesWriter final : public AnswerWriter {
  public:
   explicit ResponsesWriter(AnswerSource source)
-      : source_(std::move(source)), message_id_("msg_" + source_.token) {}
+      : source_(std::move(source)), reader_(source_.call.shape.reply) {}
 
-  std::string body(Results results) override { return print_json(final_object(*results.front())); }
+  std::string body(Results results) override {
+    const Choice& choice = results.front()->choices.front();
+    add_piece({.text = choice.text, .token_ids = choice.token_ids, .logprobs = choice.logprobs});
+    return print_json(conclude(*results.front()));
+  }
 
   std::string opening_events() override {
     const Json fields = {{"response", response_object("in_progress")}};
@@ -46,39 +50,85 @@ class ResponsesWriter final : public AnswerWriter {
   }
 
   std::string piece_events(std::size_t /*prompt*/, const Piece& piece) override {
-    if (piece.text.empty() && piece.logprobs.empty()) return {};
-    open_message();
-    add_part_event("response.output_text.delta",
-                   {{"delta", piece.text}, {"logprobs", logprob_list(piece.logprobs)}});
+    add_piece(piece);
     return std::exchange(events_, {});
   }
 
   std::string closing_events(Results results) override {
-    const Json response = final_object(*results.front());
-    open_message();
-    close_message(response["output"].back());
+    const Json response = conclude(*results.front());
     add_event("response." + response["status"].get<std::string>(), {{"response", response}});
     return std::exchange(events_, {});
   }
 
  private:
+  using Kind = ReplyDelta::Kind;
+
+  struct Item {
+    Kind kind;  ///< Never `arguments`, which are a call's `text`.
+    std::string name;
+    std::string text;
+    std::vector<PositionLogprobs> logprobs;
+  };
+
+  void add_piece(const Piece& piece) {
+    logprobs_.insert(logprobs_.end(), piece.logprobs.begin(), piece.logprobs.end());
+    for (const ReplyDelta& delta : reader_.read(piece.text, piece.token_ids)) add_delta(delta);
+  }
+
+  void add_delta(const ReplyDelta& delta) {
+    if (delta.kind == Kind::call) return open_item({.kind = Kind::call, .name = delta.text});
+    if (delta.kind != Kind::arguments && !is_in(delta.kind)) open_item({.kind = delta.kind});
+    Item& item = *open_;
+    item.text += delta.text;
+    Json fields = {{"delta", delta.text}};
+    if (item.kind == Kind::content) {
+      fields["logprobs"] = logprob_list(logprobs_);
+      item.logprobs.insert(item.logprobs.end(), logprobs_.begin(), logprobs_.end());
+      logprobs_.clear();
+    }
+    add_part_event(text_event(item) + ".delta", fields);
+  }
+
+  bool is_in(Kind kind) const { return open_ && open_->kind == kind; }
+
+  static std::string text_event(const Item& item) {
+    if (item.kind == Kind::call) return "response.function_call_arguments";
+    return item.kind == Kind::content ? "response.output_text" : "response.reasoning_text";
+  }
+
   Json logprob_list(std::span<const PositionLogprobs> positions) const {
     return std::move(chat_logprobs(positions, source_.tokenizer)["content"]);
   }
 
-  Json text_part(const Choice& choice) const {
+  Json text_part(const Item& item) const {
+    if (item.kind == Kind::reasoning) return {{"type", "reasoning_text"}, {"text", item.text}};
     return {{"type", "output_text"},
-            {"text", choice.text},
+            {"text", item.text},
             {"annotations", Json::array()},
-            {"logprobs", logprob_list(choice.logprobs)}};
+            {"logprobs", logprob_list(item.logprobs)}};
   }
 
-  Json message_item(std::string_view status) const {
-    return {{"type", "message"},
-            {"id", message_id_},
-            {"status", status},
-            {"role", "assistant"},
-            {"content", Json::array()}};
+  std::string item_id() const {
+    const char* kind = is_in(Kind::call) ? "fc" : is_in(Kind::content) ? "msg" : "rs";
+    return fmt::format("{}_{}{}", kind, source_.token, output_.size());
+  }
+
+  /// The open item, less its text part.
+  Json item_object(std::string_view status) const {
+    const char* type = is_in(Kind::call)      ? "function_call"
+                       : is_in(Kind::content) ? "message"
+                                              : "reasoning";
+    Json out = {{"type", type}, {"id", item_id()}, {"status", status}};
+    if (is_in(Kind::call)) {
+      out["call_id"] = tool_call_id(source_.call.shape.reply, source_.token, 0, output_.size());
+      out["name"] = open_->name;
+      out["arguments"] = open_->text;
+      return out;
+    }
+    if (is_in(Kind::content)) out["role"] = "assistant";
+    if (is_in(Kind::reasoning)) out["summary"] = Json::array();
+    out["content"] = Json::array();
+    return out;
   }
 
   Json response_object(std::string_view status) const {
@@ -96,14 +146,19 @@ class ResponsesWriter final : public AnswerWriter {
     return out;
   }
 
-  Json final_object(const Result& result) const {
+  /// Closes the last item, and gives the whole response.
+  Json conclude(const Result& result) {
     const Choice& choice = result.choices.front();
     const std::string_view status = response_status(choice.finish);
-    Json message = message_item(status == "completed" ? status : "incomplete");
-    message["content"].push_back(text_part(choice));
+    for (const ReplyDelta& delta : reader_.finish(choice.finish)) add_delta(delta);
+    if (!open_) open_item({.kind = Kind::content});
+    if (is_in(Kind::content) && !logprobs_.empty()) add_delta({.kind = Kind::content});
+    const bool is_cut =
+        status != "completed" || (is_in(Kind::call) && !reader_.reply().awaits_tools);
+    close_item(is_cut ? "incomplete" : "completed");
 
     Json out = response_object(status);
-    out["output"].push_back(std::move(message));
+    out["output"] = output_;
     if (status == "failed") out["error"] = error_object(Error(ErrorKind::device, result.error));
     if (finish_reason(choice.finish) == "length") {
       out["incomplete_details"] = {{"reason", "max_output_tokens"}};
@@ -118,40 +173,55 @@ class ResponsesWriter final : public AnswerWriter {
     return out;
   }
 
-  void open_message() {
-    if (std::exchange(message_is_open_, true)) return;
-    add_item_event("response.output_item.added", message_item("in_progress"));
-    add_part_event("response.content_part.added", {{"part", text_part({})}});
+  void open_item(Item item) {
+    if (open_) close_item("completed");
+    open_ = std::move(item);
+    add_item_event("response.output_item.added", item_object("in_progress"));
+    if (!is_in(Kind::call))
+      add_part_event("response.content_part.added", {{"part", text_part(*open_)}});
   }
 
-  void close_message(const Json& message) {
-    const Json& part = message["content"].front();
-    add_part_event("response.output_text.done",
-                   {{"text", part["text"]}, {"logprobs", part["logprobs"]}});
-    add_part_event("response.content_part.done", {{"part", part}});
-    add_item_event("response.output_item.done", message);
+  void close_item(std::string_view status) {
+    Json item = item_object(status);
+    const std::string done = text_event(*open_) + ".done";
+    if (is_in(Kind::call)) {
+      add_part_event(done, {{"name", open_->name}, {"arguments", open_->text}});
+    } else {
+      Json part = text_part(*open_);
+      Json fields = {{"text", open_->text}};
+      if (is_in(Kind::content)) fields["logprobs"] = part["logprobs"];
+      add_part_event(done, fields);
+      add_part_event("response.content_part.done", {{"part", part}});
+      item["content"].push_back(std::move(part));
+    }
+    add_item_event("response.output_item.done", item);
+    output_.push_back(std::move(item));
   }
 
   void add_item_event(std::string_view type, const Json& item) {
-    add_event(type, {{"output_index", 0}, {"item", item}});
+    add_event(type, {{"output_index", output_.size()}, {"item", item}});
   }
 
   void add_part_event(std::string_view type, const Json& fields) {
-    Json placed = {{"item_id", message_id_}, {"output_index", 0}, {"content_index", 0}};
+    Json placed = {{"item_id", item_id()}, {"output_index", output_.size()}};
+    if (!is_in(Kind::call)) placed["content_index"] = 0;
     placed.update(fields);
     add_event(type, placed);
   }
 
   void add_event(std::string_view type, const Json& fields) {
+    if (!source_.call.stream) return;
     Json data = {{"type", type}, {"sequence_number", sequence_number_++}};
     data.update(fields);
     events_ += fmt::format("event: {}\ndata: {}\n\n", type, print_json(data));
   }
 
   const AnswerSource source_;
-  const std::string message_id_;
   const std::time_t created_ = std::time(nullptr);
-  bool message_is_open_ = false;
+  ReplyReader reader_;
+  Json output_ = Json::array();  ///< The items that are closed.
+  std::optional<Item> open_;
+  std::vector<PositionLogprobs> logprobs_;  ///< Of tokens that no text has carried yet.
   int sequence_number_ = 0;
   std::string events_;
 };

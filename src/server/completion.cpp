@@ -11,6 +11,7 @@
 
 #include "openai/answer.h"
 #include "openai/response.h"
+#include "openai/tool_prompt.h"
 #include "server/refusal.h"
 
 namespace paceline::server {
@@ -73,6 +74,8 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
       call_ = openai::parse_call(api_, openai::parse_body(std::exchange(body_, {})));
       if (call_.model) service_.check_model(*call_.model);
       claim_.grow_to(std::ssize(call_.prompts));
+      openai::fit_to_model(call_.prompts.front(), call_.params, call_.shape,
+                           service_.engine.tokenizer());
       for (std::size_t prompt = 0; prompt < call_.prompts.size(); ++prompt) {
         if (cancelled_) throw Refusal(503, "the server is stopping");  // Or nobody will hear it.
         requests_.push_back({.handle = service_.engine.submit(call_.request(prompt))});

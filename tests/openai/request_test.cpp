@@ -160,9 +160,12 @@ TEST(Request, ARefusalNamesTheField) {
       {R"("early_stopping": 1)", "early_stopping must be"},
       {R"("top_logprobs": 2)", "top_logprobs needs logprobs"},
       {R"("messages": [])", "not both"},
-      {R"("tools": [{"type": "function"}])", "tools is not supported"},
-      {R"("response_format": {"type": "json_object"})", "response_format is not supported"},
-      {R"("guided_regex": "a+")", "guided_regex is not supported"},
+      {R"("tools": [{"type": "function"}])", "tools work with messages"},
+      {R"("response_format": {"type": "xml"})", "response_format.type must be 'text', "},
+      {R"("response_format": {"type": "json_schema"})", "schema must be a JSON schema"},
+      {R"("structured_outputs": {"grammar": "a"})", "'grammar', which is not supported"},
+      {R"("guided_choice": ["a", 1])", "guided_choice[1] must be a string"},
+      {R"("guided_regex": "a+", "structured_outputs": {"choice": ["a"]})", "not both"},
       {R"("max_new_tokens": 5)", "max_new_tokens is not supported; use max_tokens"},
   };
   for (const auto& [fields, expected] : cases) {
