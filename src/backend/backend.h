@@ -147,6 +147,8 @@ class Backend {
   /// For the log: "avx512, 8 threads".
   virtual std::string description() const = 0;
   virtual bool has(Feature /*feature*/) const { return false; }
+  /// Whether `draw` heeds Draw::allowed. If not, callers go through MaskEdits.
+  virtual bool draws_with_masks() const { return false; }
   virtual std::size_t available_bytes() const = 0;
   virtual std::size_t matrix_bytes(int outputs, int inputs, WeightType type) const = 0;
   virtual std::size_t kv_bytes(const KvShape& shape) const = 0;

@@ -72,6 +72,13 @@ struct Draw {
   TokenId token = 0;
   bool want_logprobs = false;  ///< Without it, `sample` leaves every logprob at 0, and is quicker.
   int top_count = 0;           ///< How many tokens to list in Pick::top.
+  /// Unless it is empty, a bit for each token, from the low bit of the first word on. A token whose
+  /// bit is clear is banned, as by an edit.
+  std::span<const std::uint64_t> allowed;
+
+  bool allows(TokenId id) const {
+    return allowed.empty() || (allowed[id / 64] >> id % 64 & 1) != 0;
+  }
 };
 
 struct RankedToken {

@@ -116,6 +116,18 @@ void check_beams(const SamplingParams& params) {
   }
 }
 
+// A stop could cut the output short of its form, and yet report it as whole.
+void check_constraint(const SamplingParams& params) {
+  if (!params.constraint) return;
+  const char* other = params.num_beams > 1             ? "num_beams above 1"
+                      : !params.stop.empty()           ? "stop"
+                      : !params.stop_token_ids.empty() ? "stop_token_ids"
+                                                       : nullptr;
+  if (other == nullptr) return;
+  fail(ErrorKind::invalid_argument,
+       "{} cannot be used with structured output or a required tool call", other);
+}
+
 void check_prompt(std::span<const TokenId> prompt, const SamplingParams& params,
                   const DecodeSetting& setting) {
   for (const TokenId token : prompt) check_token("prompt", token, setting.vocabulary);
@@ -168,6 +180,7 @@ Rules make_rules(const SamplingParams& params, std::span<const TokenId> prompt,
   check_ranges(params);
   check_lists(params, setting.vocabulary);
   check_beams(params);
+  check_constraint(params);
   check_prompt(prompt, params, setting);
 
   Rules rules{.params = params,

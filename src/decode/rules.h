@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <vector>
@@ -11,6 +12,10 @@
 #include "paceline/result.h"
 
 namespace paceline {
+
+namespace grammar {
+class Grammar;
+}
 
 inline constexpr int kMaxChoices = 128;
 inline constexpr int kMaxBeams = 64;
@@ -34,11 +39,13 @@ struct Rules {
   std::uint64_t seed = 0;
   Filter filter;
   float repetition_penalty = 1;
-  std::vector<TokenId> eos_tokens;  ///< Empty under `ignore_eos`.
+  std::vector<TokenId> eos_tokens;   ///< Empty under `ignore_eos`.
   std::optional<TokenId> pad_token;  ///< The model's, or else its first EOS.
   /// The least of the request's own limit, the context's and the pool's; and which it was.
   int max_tokens = 0;
   FinishDetail at_limit = FinishDetail::max_tokens;
+  /// The constraint, once the engine has compiled it.
+  std::shared_ptr<const grammar::Grammar> grammar;
 
   bool is_beam_search() const { return params.num_beams > 1; }
 };

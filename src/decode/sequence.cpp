@@ -17,7 +17,9 @@ Sequence::Sequence(const Rules& rules, const Vocabulary& vocabulary, std::vector
       tokens_(std::move(prompt)),
       prompt_length_(length()),
       penalties_(rules, tokens_),
-      text_(vocabulary, rules.params) {}
+      text_(vocabulary, rules.params) {
+  if (rules.grammar) cursor_.emplace(*rules.grammar);
+}
 
 Sequence Sequence::as_choice(int choice) const {
   Sequence copy = *this;
@@ -34,7 +36,9 @@ Draw Sequence::next_draw(int logit_row, int ahead) {
           .filter = rules_->filter,
           .noise = noise,
           .want_logprobs = rules_->params.logprobs.has_value(),
-          .top_count = rules_->params.logprobs.value_or(0)};
+          .top_count = rules_->params.logprobs.value_or(0),
+          .allowed = cursor_ ? cursor_->allowed(!rules_->eos_tokens.empty())
+                             : std::span<const std::uint64_t>()};
 }
 
 NoiseKey Sequence::next_noise() const {
@@ -70,7 +74,10 @@ std::optional<FinishDetail> Sequence::spell(TokenId token) {
     return FinishDetail::stop_token;
   }
   if (text_.push(token, may_stop())) return FinishDetail::stop_string;
-  return std::nullopt;
+  if (!cursor_) return std::nullopt;
+  if (!cursor_->advance(token)) return FinishDetail::error;
+  // Only EOS could follow, so it is not waited for.
+  return cursor_->closed() ? std::optional(FinishDetail::eos) : std::nullopt;
 }
 
 }  // namespace paceline

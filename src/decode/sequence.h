@@ -8,6 +8,7 @@
 #include "decode/output_text.h"
 #include "decode/penalties.h"
 #include "decode/rules.h"
+#include "grammar/cursor.h"
 
 namespace paceline {
 
@@ -24,12 +25,16 @@ class Sequence {
   /// A copy that draws with the noise of another choice.
   Sequence as_choice(int choice) const;
 
-  /// The question whose answer is the next token, or the one `ahead` after it. Its edits are
-  /// valid until the sequence is next asked or changed.
+  /// The question whose answer is the next token, or the one `ahead` after it. Its edits and mask
+  /// are valid until the sequence is next asked or changed.
   Draw next_draw(int logit_row, int ahead = 0);
   /// Whether a draw `ahead` can be asked before the tokens in between are known.
-  bool can_draw_ahead() const { return may_stop() && !penalties_.depend_on_output(); }
+  bool can_draw_ahead() const { return may_stop() && !cursor_ && !penalties_.depend_on_output(); }
   NoiseKey next_noise() const;
+  /// What its grammar requires next, as likely tokens.
+  std::span<const TokenId> forced() const {
+    return cursor_ ? cursor_->forced() : std::span<const TokenId>();
+  }
 
   /// Adds the picked token, which may end the sequence. A failed pick ends it with an error.
   void append(const Pick& pick);
@@ -61,6 +66,7 @@ class Sequence {
   int choice_ = 0;
   Penalties penalties_;
   OutputText text_;
+  std::optional<grammar::Cursor> cursor_;
   std::vector<PositionLogprobs> logprobs_;
   std::vector<bool> drafted_;
   double summed_logprob_ = 0;

@@ -20,7 +20,8 @@ struct SequenceView {
   Filter filter;
   NoiseKey noise;     ///< Of the next token.
   int max_depth = 0;  ///< A deeper guess could not be used: a limit or the context ends there.
-  std::optional<int> fixed_nodes;  ///< Exactly this many guesses, as far as drafters have them.
+  std::optional<int> fixed_nodes;   ///< Exactly this many guesses, as far as drafters have them.
+  std::span<const TokenId> forced;  ///< Text that a grammar requires next, as likely tokens.
 };
 
 /// One guess in a tree. Parents come before their children, and siblings differ in their token.

@@ -1,6 +1,7 @@
 #include "draft/lookup.h"
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 
 #include "draft/budget.h"
@@ -72,7 +73,8 @@ class Lookup final : public Drafter {
     state.own.append(sequence.tokens.subspan(state.own.tokens().size()));
 
     GuessTree& tree = budget.tree(index);
-    leaves_.assign(1, GuessTree::kRoot);
+    leaves_.resize(tree.nodes().size() + 1);  // The root, and what a grammar has forced.
+    std::iota(leaves_.begin(), leaves_.end(), GuessTree::kRoot);
     for (int grown = 0; grown < budget.most_nodes(index) && !leaves_.empty(); ++grown) {
       const auto best = std::ranges::max_element(leaves_, {}, [&](int n) { return tree.reach(n); });
       const int leaf = *best;
@@ -106,7 +108,9 @@ class Lookup final : public Drafter {
       const float score = length_class->chance * successor.weight / total;
       Calibration& calibration =
           state.tenant->calibrations[samples][successor.own][length_class - kLengthClasses.data()];
-      leaves_.push_back(tree.add(leaf, successor.token, score, calibration));
+      const auto known = std::ssize(tree.nodes());
+      const int node = tree.add(leaf, successor.token, score, calibration);
+      if (node == known) leaves_.push_back(node);
     }
   }
 

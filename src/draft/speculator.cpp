@@ -2,6 +2,7 @@
 
 #include "draft/budget.h"
 #include "draft/draft_model.h"
+#include "draft/forced.h"
 #include "draft/lookup.h"
 
 namespace paceline {
@@ -41,6 +42,7 @@ std::unique_ptr<Speculator> make_speculator(DrafterSet set, int vocabulary, cons
                                             Clock clock) {
   // The cheapest comes first, so that the others run only where they would add to it.
   std::vector<std::unique_ptr<Drafter>> drafters;
+  drafters.push_back(make_forced_drafter());
   if (set.lookup) drafters.push_back(make_lookup_drafter());
   for (auto& model : set.models)
     drafters.push_back(make_model_drafter(std::move(model), vocabulary, clock));

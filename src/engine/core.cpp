@@ -49,6 +49,7 @@ EngineCore::EngineCore(EngineParts parts, CoreOptions options)
     : parts_(std::move(parts)),
       options_(std::move(options)),
       setting_(make_setting(parts_, options_.defaults)),
+      grammars_(parts_.codec.vocabulary(), setting_.vocabulary, setting_.defaults.eos_tokens),
       inbox_(std::make_shared<Inbox>()),
       stepper_(std::make_unique<Stepper>(parts_, options_)) {
   report();
@@ -76,6 +77,9 @@ RequestHandle EngineCore::submit(const Request& request) {
   order.id = next_id_++;
   order.prompt = tokenize(request.prompt);
   order.rules = make_rules(request.params, order.prompt, setting_);
+  if (const auto& constraint = request.params.constraint) {
+    order.rules.grammar = grammars_.compile(*constraint);
+  }
   order.salt = request.cache_salt;
   order.mailbox = std::make_shared<Mailbox>([weak = std::weak_ptr(inbox_), id = order.id] {
     if (const auto inbox = weak.lock()) {

@@ -6,6 +6,7 @@
 
 #include "decode/rules.h"
 #include "engine/parts.h"
+#include "grammar/compiler.h"
 #include "paceline/engine.h"
 
 namespace paceline {
@@ -46,6 +47,7 @@ class EngineCore {
   const EngineParts parts_;
   const CoreOptions options_;
   const DecodeSetting setting_;
+  grammar::Compiler grammars_;
   std::atomic<std::uint64_t> next_id_ = 0;
   std::shared_ptr<Inbox> inbox_;  ///< Handles may outlive the engine, and still cancel.
   std::unique_ptr<Stepper> stepper_;

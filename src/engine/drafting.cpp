@@ -67,7 +67,8 @@ SequenceView Drafting::view_of(const Generation& generation, int track,
           .filter = generation.order().rules.filter,
           .noise = sequence.next_noise(),
           .max_depth = std::clamp(sequence.remaining() - 1, 0, kMaxDraftDepth),
-          .fixed_nodes = fixed_nodes(generation)};
+          .fixed_nodes = fixed_nodes(generation),
+          .forced = sequence.forced()};
 }
 
 }  // namespace paceline

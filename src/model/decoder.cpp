@@ -3,6 +3,7 @@
 #include <cassert>
 #include <cmath>
 
+#include "backend/mask_edits.h"
 #include "base/numbers.h"
 #include "model/rope.h"
 
@@ -88,7 +89,10 @@ class Decoder final : public Model {
   }
 
   void copy_kv(std::span<const SlotCopy> copies) override { backend_.copy_kv(*kv_, copies); }
-  void draw(std::span<const Draw> draws) override { backend_.draw(*rows_.logits, draws, *picks_); }
+  void draw(std::span<const Draw> draws) override {
+    if (!backend_.draws_with_masks()) draws = mask_edits_.restate(draws, config_.vocabulary);
+    backend_.draw(*rows_.logits, draws, *picks_);
+  }
   std::span<const Pick> read() override { return backend_.read(*picks_); }
 
  private:
@@ -224,6 +228,7 @@ class Decoder final : public Model {
   std::unique_ptr<KvStore> kv_;
   std::unique_ptr<Pass> pass_;
   std::unique_ptr<Picks> picks_;
+  MaskEdits mask_edits_;
   Activations rows_;
   std::vector<RopeTable> ropes_;  ///< The last is for the layers with a window.
 };

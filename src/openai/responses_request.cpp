@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "openai/constraint.h"
 
 namespace paceline::openai {
 namespace {
@@ -93,11 +94,6 @@ void refuse_stored_state(ObjectReader& body) {
 }
 
 void refuse_other_outputs(ObjectReader& body) {
-  if (const Field text = body.take("text"); text && text["format"]) {
-    if (text["format"]["type"].as_string() != "text") {
-      fail(ErrorKind::invalid_argument, "text.format is not supported yet");
-    }
-  }
   if (const Field reasoning = body.take("reasoning"); reasoning && reasoning["effort"]) {
     fail(ErrorKind::invalid_argument,
          "reasoning.effort is not supported; use chat_template_kwargs");
@@ -133,6 +129,11 @@ Json to_chat_body(const Field& body) {
     if (limit.as_int() < 0) limit.refuse("0 or more");
     chat["max_completion_tokens"] = limit.as_int();
     reader.take("max_completion_tokens");
+  }
+  if (const Field text = reader.take("text"); text && text["format"]) {
+    format_constraint(text["format"]);  // So that a complaint has the caller's name for the field.
+    chat["response_format"] = text["format"].json();
+    reader.take("response_format");
   }
   if (wants_logprobs(reader)) {
     chat["logprobs"] = true;

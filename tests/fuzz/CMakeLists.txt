@@ -1,5 +1,5 @@
 # The fuzzers run from the `fuzz` preset. Other builds know them only so that they are linted.
-foreach(name IN ITEMS request template)
+foreach(name IN ITEMS request template gguf safetensors tokenizer)
   add_executable(${name}_fuzzer EXCLUDE_FROM_ALL ${name}_fuzzer.cpp)
   target_link_libraries(${name}_fuzzer PRIVATE paceline_text nlohmann_json::nlohmann_json)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
@@ -7,7 +7,7 @@ endforeach()
 
 # Only the parsers, since to link their rooms would take an instrumented build of every kernel.
 if(PACELINE_SANITIZE MATCHES "fuzzer")
-  set(parsers call field foreign_fields json messages request responses_request)
+  set(parsers call constraint field foreign_fields json messages request responses_request)
   list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/openai/\\0.cpp")
   target_sources(request_fuzzer PRIVATE ${parsers} "${PROJECT_SOURCE_DIR}/src/decode/rules.cpp")
 endif()

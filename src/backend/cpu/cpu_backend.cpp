@@ -37,6 +37,7 @@ class CpuBackend final : public Backend {
                        threads_.size() > 1 ? "s" : "");
   }
   bool has(Feature /*feature*/) const override { return true; }
+  bool draws_with_masks() const override { return true; }
   std::size_t available_bytes() const override { return available_memory(); }
   std::size_t matrix_bytes(int outputs, int inputs, WeightType type) const override {
     return CpuMatrix::bytes(outputs, inputs, type);

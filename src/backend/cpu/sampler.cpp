@@ -1,6 +1,7 @@
 #include "backend/cpu/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -19,6 +20,21 @@ float edited(float logit, const LogitEdit& edit, float repetition_penalty) {
   logit += edit.bias;
   if (edit.repeated) logit = logit > 0 ? logit / repetition_penalty : logit * repetition_penalty;
   return logit - edit.penalty;
+}
+
+/// A grammar mostly allows nearly all tokens or nearly none, so this works a word at a time.
+void apply_mask(std::span<const std::uint64_t> allowed, std::span<float> logits) {
+  constexpr float kBanned = -std::numeric_limits<float>::infinity();
+  for (std::size_t word = 0; word < allowed.size(); ++word) {
+    const std::span<float> rest = logits.subspan(word * 64);
+    if (allowed[word] == 0 && rest.size() >= 64) {
+      std::fill_n(rest.begin(), 64, kBanned);
+      continue;
+    }
+    for (std::uint64_t banned = ~allowed[word]; banned != 0; banned &= banned - 1) {
+      if (const int bit = std::countr_zero(banned); bit < std::ssize(rest)) rest[bit] = kBanned;
+    }
+  }
 }
 
 /// Finds the token with the greatest scaled logit plus Gumbel noise, and takes logarithms only for
@@ -84,7 +100,8 @@ Pick Sampler::answer(std::span<const float> logits, const Draw& draw, RankedToke
 
   TokenId token = ranking ? scan_.best() : draw.token;
   if (sampling) {
-    if (!draw.edits.empty() && !scan_edited(logits, 0, draw)) return kFailed;
+    const bool changed = !draw.edits.empty() || !draw.allowed.empty();
+    if (changed && !scan_edited(logits, 0, draw)) return kFailed;
     token = draw.filter.temperature == 0 ? scan_.best() : sample(draw.filter, draw.noise);
   }
   return {.token = token, .logprob = logprob(token), .top = listed};
@@ -100,6 +117,7 @@ bool Sampler::scan_edited(std::span<const float> logits, float shift, const Draw
   for (const LogitEdit& edit : draw.edits) {
     edited_[edit.token] = edited(edited_[edit.token], edit, draw.repetition_penalty);
   }
+  apply_mask(draw.allowed, std::span(edited_).first(logits.size()));
   return scan_.scan(std::span(edited_).first(logits.size()));
 }
 

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string_view>
+
+#include "grammar/automaton.h"
+
+namespace paceline::grammar {
+
+inline constexpr std::size_t kMaxRegexBytes = 16'384;
+inline constexpr int kMaxRegexDepth = 64;
+
+enum class Match {
+  whole,
+  anywhere,  ///< As JSON Schema's `pattern` does.
+};
+
+/// The texts that an ECMAScript expression matches. Throws an Error that names what it cannot read.
+Dfa compile_regex(std::string_view source, Match match, Effort& effort);
+
+}  // namespace paceline::grammar
