@@ -132,15 +132,17 @@ void check_prompt(std::span<const TokenId> prompt, const SamplingParams& params,
                   const DecodeSetting& setting) {
   for (const TokenId token : prompt) check_token("prompt", token, setting.vocabulary);
   const bool generates = params.max_tokens != 0;
+  // LangChain knows this error by the words "prompt is too long", and others by OpenAI's phrase.
   if (std::ssize(prompt) + (generates ? 1 : 0) > setting.context) {
     fail(ErrorKind::context_length_exceeded,
-         "this model's maximum context length is {} tokens, but the prompt has {}{}",
+         "prompt is too long: this model's maximum context length is {} tokens, but the prompt has "
+         "{}{}",
          setting.context, prompt.size(), generates ? " and needs room for one more" : "");
   }
   if (std::ssize(prompt) > setting.pool_tokens) {
     fail(ErrorKind::context_length_exceeded,
-         "the prompt has {} tokens, but the KV pool holds {}, so the maximum context length is {} "
-         "tokens",
+         "prompt is too long: the prompt has {} tokens, but the KV pool holds {}, so this model's "
+         "maximum context length is {} tokens",
          prompt.size(), setting.pool_tokens, setting.pool_tokens);
   }
 }
