@@ -83,8 +83,13 @@ struct Compiler::Entry {
 std::shared_ptr<const Grammar> Compiler::compile(const Constraint& constraint) {
   const std::shared_ptr<Entry> entry = entry_for(constraint);
   const std::lock_guard lock(entry->mutex);
-  if (!entry->grammar) {
+  if (entry->grammar) return entry->grammar;
+  try {
     entry->grammar = std::make_shared<Grammar>(automaton_of(constraint, *tokens_), tokens_);
+  } catch (const Error&) {
+    const std::lock_guard list_lock(mutex_);
+    recent_.remove(entry);  // It may be of any size.
+    throw;
   }
   return entry->grammar;
 }

@@ -1,5 +1,5 @@
 # The fuzzers run from the `fuzz` preset. Other builds know them only so that they are linted.
-foreach(name IN ITEMS request template gguf safetensors tokenizer)
+foreach(name IN ITEMS request template gguf grammar safetensors tokenizer)
   add_executable(${name}_fuzzer EXCLUDE_FROM_ALL ${name}_fuzzer.cpp)
   target_link_libraries(${name}_fuzzer PRIVATE paceline_text nlohmann_json::nlohmann_json)
   target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
@@ -12,3 +12,5 @@ if(PACELINE_SANITIZE MATCHES "fuzzer")
   target_sources(request_fuzzer PRIVATE ${parsers} "${PROJECT_SOURCE_DIR}/src/decode/rules.cpp")
 endif()
 target_include_directories(request_fuzzer PRIVATE "${PROJECT_SOURCE_DIR}/src")
+target_link_libraries(grammar_fuzzer PRIVATE paceline_grammar)
+target_include_directories(grammar_fuzzer PRIVATE "${PROJECT_SOURCE_DIR}/tests")

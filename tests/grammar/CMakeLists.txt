@@ -1,0 +1,9 @@
+paceline_test(grammar paceline_grammar)
+
+# The Python tests compare this room with jsonschema and re through this program.
+add_executable(grammar_driver driver.cpp)
+target_include_directories(grammar_driver PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+target_link_libraries(grammar_driver PRIVATE paceline_grammar nlohmann_json::nlohmann_json)
+target_compile_options(grammar_driver PRIVATE -Og)
+add_dependencies(test_programs grammar_driver)
+set_target_properties(grammar_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
