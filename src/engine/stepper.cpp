@@ -8,7 +8,7 @@ namespace paceline {
 namespace {
 
 // While some requests are streaming, a step with prompts in it aims at this pause between tokens.
-constexpr double kStreamingStepSeconds = 0.25;
+constexpr double kStreamingStepSeconds = 0.15;
 constexpr int kMinPromptRows = 64;
 
 }  // namespace
