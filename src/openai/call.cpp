@@ -77,8 +77,8 @@ Call parse_call(Api api, Json body) {
 
   const std::int64_t prompts = std::ssize(call.prompts);
   if (prompts > 1 && prompts * call.params.n > kMaxCallChoices) {
-    fail(ErrorKind::invalid_argument, "n times the number of prompts may be at most {}, but is {}",
-         kMaxCallChoices, prompts * call.params.n);
+    fail(ErrorKind::invalid_argument, "n may be at most {} for {} prompts, but is {}",
+         kMaxCallChoices / prompts, prompts, call.params.n);
   }
   return call;
 }

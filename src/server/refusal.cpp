@@ -30,8 +30,8 @@ std::string usual_code(int status) {
 openai::Json named_field(std::string_view message) {
   const std::string_view word = message.substr(0, message.find(' '));
   const std::string_view rest = message.substr(word.size());
-  for (const std::string_view verb : {" must ", " may ", " has ", " is ", " needs ", " lists "}) {
-    if (rest.starts_with(verb)) return word;
+  for (const char* next : {" must ", " may ", " has ", " is ", " needs ", " lists ", " strings "}) {
+    if (rest.starts_with(next)) return word;
   }
   return nullptr;
 }
@@ -68,7 +68,8 @@ HttpResponse current_error_response() {
   } catch (const Error& error) {
     const openai::Json object = openai::error_object(error);
     if (object["type"] == "server_error") return response_with(500, object, nullptr);
-    return response_with(400, object, named_field(error.what()));
+    const bool too_long = error.kind() == ErrorKind::context_length_exceeded;
+    return response_with(400, object, too_long ? openai::Json() : named_field(error.what()));
   } catch (const std::exception& error) {
     return error_response(Refusal(500, error.what()));
   }
