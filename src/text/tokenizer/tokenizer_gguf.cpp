@@ -174,8 +174,9 @@ GgufTokenizer read_gguf_tokenizer(const gguf::File& file) {
   const auto bos = name("bos", "bos_token");
   const auto eos = name("eos", "eos_token");
   name("padding", "pad_token");
-  if (const auto unknown = name("unknown", "unk_token"))
-    spec.bpe.unknown_token = tokens[*unknown].spelling;
+  const auto unknown = name("unknown", "unk_token");
+  // A byte-level tokenizer may name one, and yet drops the bytes that it lacks.
+  if (unknown && !spec.spelling.byte_alphabet) spec.bpe.unknown_token = tokens[*unknown].spelling;
   if (bos && file.boolean("tokenizer.ggml.add_bos_token").value_or(adds_bos)) spec.prefix = {*bos};
   if (eos && file.boolean("tokenizer.ggml.add_eos_token").value_or(false)) spec.suffix = {*eos};
   return tokenizer;
