@@ -1,6 +1,7 @@
 """A model hub on loopback that answers as Hugging Face's does, and can be made to misbehave."""
 
 import hashlib
+import json
 import threading
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -21,14 +22,15 @@ class Seen:
 
 
 def is_large(file):
-    return file.endswith(".safetensors")
+    return file.endswith((".safetensors", ".gguf"))
 
 
 class MockHub:
     """Serves small files itself, and redirects large ones to storage on another port."""
 
     def __init__(self, folder):
-        self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
+        files = (path for path in folder.rglob("*") if path.is_file())
+        self.files = {str(path.relative_to(folder)): path.read_bytes() for path in files}
         self.revisions = {"main", COMMIT}
         self.seen = []
         self.answers = {}  # By file: a status and headers, in place of the usual ones.
@@ -55,7 +57,9 @@ class MockHub:
             server.server_close()
 
     def _answer_as_hub(self, path):
-        name, _, rest = path[1:].partition("/resolve/")
+        listing = path.startswith("/api/models/")
+        path = path.removeprefix("/api/models")
+        name, _, rest = path[1:].partition("/revision/" if listing else "/resolve/")
         revision, _, file = rest.partition("/")
         if name == "owner/old-name":
             return 307, {"Location": f"/{MODEL}/resolve/{rest}"}, b""
@@ -63,6 +67,9 @@ class MockHub:
             return 401, {"X-Error-Code": "RepoNotFound"}, b""
         if unquote(revision) not in self.revisions:
             return 404, {"X-Error-Code": "RevisionNotFound"}, b""
+        if listing:
+            siblings = [{"rfilename": file} for file in self.files]
+            return 200, {}, json.dumps({"id": name, "sha": COMMIT, "siblings": siblings}).encode()
         if file in self.answers:
             return *self.answers[file], b""
         headers = {"X-Repo-Commit": COMMIT}
@@ -84,7 +91,7 @@ class MockHub:
 
     def _handle(self, server, request):
         path = request.path.partition("?")[0]
-        file = path.rpartition("/")[2]
+        file = path[1:] if server == "storage" else path.rpartition("/")[2]
         self.seen.append(Seen(server, request.command, file, dict(request.headers)))
         if server == "hub":
             status, headers, body = self._answer_as_hub(path)

@@ -1,0 +1,251 @@
+"""A model in GGUF runs as the same model in safetensors does, or is refused by name."""
+
+import copy
+import random
+import re
+
+import gguf
+import numpy as np
+import pytest
+from transformers import AutoConfig
+
+from commands import run, run_batch
+from gguf_files import Type, convert, from_folder, needs_llama_cpp, quantise, random_tensor
+from test_families import oracle_logprobs
+from tiny_models import TINY_LLAMA, edit_json, make_tiny_llama, make_tiny_model
+
+EXACT = ["--weights", "f32", "--kv-type", "f32", "--threads", "1"]
+PROMPT = random.Random(0).choices(range(3, 290), k=150)
+TYPE_NAMES = "F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q4_K Q5_K Q6_K IQ4_NL IQ4_XS"
+# Rows are whole units of the largest blocks.
+WIDE = {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 8, "head_dim": 32}
+
+ORIGINAL = {"original_max_position_embeddings": 64}
+LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+LONG_ROPE = {"type": "longrope", "short_factor": [1, 1, 1.5, 2], "long_factor": [1, 2, 4, 7]}
+EXPERTS = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 40}
+GRANITE = {"embedding_multiplier": 3.0, "residual_multiplier": 0.4, "logits_scaling": 2.0}
+GEMMA = {"sliding_window": 20, "query_pre_attn_scalar": 16, "tie_word_embeddings": True}
+LINEAR = {"rope_type": "linear", "factor": 4.0}
+FAMILIES = {
+    "llama": ("llama", {}),
+    "llama with biases": ("llama", {"attention_bias": True, "mlp_bias": True}),
+    "llama 3": ("llama", {"rope_scaling": LLAMA3 | ORIGINAL, "tie_word_embeddings": True}),
+    "mistral": ("mistral", {"sliding_window": None, "rope_scaling": LINEAR}),
+    "qwen2": ("qwen2", {"rope_scaling": {"rope_type": "yarn", "factor": 8.0} | ORIGINAL}),
+    "qwen3": ("qwen3", {}),
+    "qwen3_moe": ("qwen3_moe", EXPERTS | {"norm_topk_prob": True}),
+    "phi3": ("phi3", {"head_dim": 12, "sliding_window": 20, "pad_token_id": 0}),
+    "phi3 long": (
+        "phi3",
+        {
+            "hidden_size": 96,
+            "partial_rotary_factor": 0.5,
+            "rope_scaling": LONG_ROPE,
+            "pad_token_id": 0,
+        }
+        | ORIGINAL,
+    ),
+    "gemma3": ("gemma3_text", GEMMA | {"num_hidden_layers": 7, "rope_scaling": LINEAR}),
+    "granite": ("granite", GRANITE | {"head_dim": 12, "attention_multiplier": 0.2}),
+    "smollm3": ("smollm3", {"num_hidden_layers": 5, "pad_token_id": 0}),
+}
+
+
+def logprobs(paceline, model, *flags):
+    """Of each token of the prompt."""
+    request = {"prompt": PROMPT, "max_tokens": 0, "echo": True, "logprobs": 0}
+    (line,), _ = run_batch(paceline, model, [request], *flags)
+    return np.array(line["choices"][0]["logprobs"]["token_logprobs"][1:])
+
+
+def refusal(paceline, model, *flags):
+    done = run(paceline, "generate", model, "hi", "--max-tokens", "1", "--threads", "1", *flags)
+    assert done.returncode == 1, done.stderr
+    return done.stderr.splitlines()[-1]
+
+
+def save_family(folder, model_type, settings):
+    """Returns transformers' logprobs of the prompt."""
+    config = AutoConfig.for_model(model_type, **copy.deepcopy(TINY_LLAMA | settings))
+    return oracle_logprobs(make_tiny_model(folder, config), PROMPT).numpy()
+
+
+@pytest.fixture(scope="module")
+def families(tmp_path_factory):
+    """By name: the folder, and what transformers makes of it."""
+    root = tmp_path_factory.mktemp("families")
+    return {name: (root / name, save_family(root / name, *FAMILIES[name])) for name in FAMILIES}
+
+
+@pytest.fixture(scope="module")
+def converted(families, wide_folder):
+    folders = {name: folder for name, (folder, _) in families.items()} | {"wide": wide_folder}
+    for name in ("phi3", "phi3 long"):  # The converter would look for SentencePiece's own file.
+        edit_json(folders[name] / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
+    convert(folders.values())
+    return {name: f"{folder}.gguf" for name, folder in folders.items()}
+
+
+@pytest.fixture(scope="module")
+def wide_folder(tmp_path_factory):
+    return make_tiny_llama(
+        tmp_path_factory.mktemp("wide") / "model", initializer_range=0.08, **WIDE
+    )
+
+
+@pytest.fixture
+def llama(tiny_llama):
+    return from_folder(tiny_llama)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family(paceline, families, tmp_path, name):
+    folder, expected = families[name]
+    path = from_folder(folder).write(tmp_path / "model.gguf")
+    assert logprobs(paceline, path, *EXACT) == pytest.approx(expected, abs=2e-3)
+
+
+@needs_llama_cpp
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family_from_the_converter(paceline, families, converted, name):
+    assert logprobs(paceline, converted[name], *EXACT) == pytest.approx(families[name][1], abs=2e-3)
+
+
+def assert_values_are_those_of_the_gguf_package(paceline, path, model):
+    """`model` is the file's, and gets its tensors as the package decodes them."""
+    for tensor in gguf.GGUFReader(path).tensors:
+        model.tensors[tensor.name] = gguf.dequantize(tensor.data, tensor.tensor_type)
+    expected = logprobs(paceline, model.write(path.with_name("decoded.gguf")), *EXACT)
+    assert logprobs(paceline, path, *EXACT) == pytest.approx(expected, abs=1e-5)
+    # As stored, only the activations are rounded.
+    assert np.abs(logprobs(paceline, path, "--threads", "1") - expected).mean() < 0.05
+
+
+@pytest.mark.parametrize("name", [*TYPE_NAMES.split(), "mixed"])
+def test_each_tensor_type(paceline, wide_folder, tmp_path, name):
+    model, rng = from_folder(wide_folder), np.random.default_rng(0)
+    for tensor, values in model.tensors.items():
+        if values.ndim == 2:
+            kind = Type[rng.choice(TYPE_NAMES.split()) if name == "mixed" else name]
+            model.tensors[tensor] = random_tensor(kind, values.shape, rng)
+    assert_values_are_those_of_the_gguf_package(paceline, model.write(tmp_path / "a.gguf"), model)
+
+
+@needs_llama_cpp
+@pytest.mark.parametrize("name", [*TYPE_NAMES.split()[1:], "Q4_K_S", "Q5_K_S"])
+def test_each_type_from_the_quantiser(paceline, wide_folder, converted, tmp_path, name):
+    path = quantise(converted["wide"], tmp_path / "a.gguf", name)
+    assert Type[name.removesuffix("_S")] in {t.tensor_type for t in gguf.GGUFReader(path).tensors}
+    assert_values_are_those_of_the_gguf_package(paceline, path, from_folder(wide_folder))
+
+
+def test_a_gguf_runs_as_stored_unless_asked(paceline, wide_folder, tmp_path):
+    model = from_folder(wide_folder)
+    for name, values in model.tensors.items():
+        if values.ndim == 2:
+            model.tensors[name] = Type.Q4_0, gguf.quantize(values, Type.Q4_0)
+    path = model.write(tmp_path / "any name")
+    for flags, named in [([], "stored"), (["--weights", "bf16"], "bf16")]:
+        done = run(paceline, "generate", path, "hi", "--max-tokens", "1", "--threads", "1", *flags)
+        assert re.search(rf"\b{named} weights", done.stderr), done.stderr
+
+
+def test_a_gguf_drafts_for_safetensors_and_the_reverse(paceline, tiny_llama, llama, tmp_path):
+    path = llama.write(tmp_path / "model.gguf")
+    request = {"messages": [{"role": "user", "content": "the fox"}], "max_tokens": 24, "seed": 1}
+    request |= {"ignore_eos": True, "return_token_ids": True}
+    (plain,), _ = run_batch(paceline, tiny_llama, [request], *EXACT, "--draft", "none")
+    for target, draft in [(tiny_llama, path), (path, tiny_llama)]:
+        flags = [*EXACT, "--draft", draft, "--draft-tokens", "3"]
+        (line,), stats = run_batch(paceline, target, [request], *flags)
+        assert line["prompt_token_ids"] == plain["prompt_token_ids"]
+        assert line["choices"][0]["token_ids"] == plain["choices"][0]["token_ids"]
+        assert stats["accepted_tokens"] > 8
+
+
+@pytest.mark.parametrize(
+    ("keys", "token"),
+    [({}, 2), ({"tokenizer.ggml.eot_token_id": 77}, 77), ({"tokenizer.ggml.eos_token_id": 77}, 2)],
+    ids=["eos", "eot", "spelled as an end of turn"],
+)
+def test_what_ends_an_answer(paceline, llama, tmp_path, keys, token):
+    llama.keys |= keys
+    requests = [{"prompt": [5], "max_tokens": 3, "logit_bias": {t: 100}} for t in (token, 78)]
+    lines, _ = run_batch(paceline, llama.write(tmp_path / "a.gguf"), requests, *EXACT)
+    assert [line["choices"][0]["finish_detail"] for line in lines] == ["eos", "max_tokens"]
+
+
+def test_sampling_defaults_come_from_the_file(paceline, llama, tmp_path):
+    llama.keys["general.sampling.top_k"] = 1
+    request = {"prompt": PROMPT, "max_tokens": 12, "ignore_eos": True, "return_token_ids": True}
+    requests = [request, request | {"temperature": 0}]
+    lines, _ = run_batch(paceline, llama.write(tmp_path / "a.gguf"), requests, *EXACT)
+    assert lines[0]["choices"][0]["token_ids"] == lines[1]["choices"][0]["token_ids"]
+
+
+def test_a_split_model(paceline, llama, tmp_path):
+    expected = logprobs(paceline, llama.write(tmp_path / "whole.gguf"), *EXACT)
+    llama.write(tmp_path / "a.gguf", split_max_tensors=8)
+    first, second, third = sorted(tmp_path.glob("a-*.gguf"))
+    for part in (first, third):
+        assert list(logprobs(paceline, part, *EXACT)) == list(expected)
+    third.write_bytes(second.read_bytes())
+    assert f"{third}: split.no must be 2" in refusal(paceline, first)
+    second.unlink()
+    assert str(second) in refusal(paceline, first)
+    assert "-00001-of-00003.gguf" in refusal(paceline, first.rename(tmp_path / "renamed.gguf"))
+    assert "give the first" in refusal(paceline, third)
+
+
+def test_a_cut_file_is_named_even_as_a_drafter(paceline, tiny_llama, llama, tmp_path):
+    path = llama.write(tmp_path / "model.gguf")
+    whole = path.read_bytes()
+    for size in (0, 3, 20, 2000, len(whole) // 2, len(whole) - 1):
+        path.write_bytes(whole[:size])
+        assert f"{path} is cut short" in refusal(paceline, path)
+        assert f"{path} is cut short" in refusal(paceline, tiny_llama, "--draft", path)
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "named"),
+    [
+        ("llama.rope.scaling.type", "dynamic", 'none, linear, yarn.*"dynamic"'),
+        ("llama.rope.scaling.type", "longrope", "longrope with its tensors"),
+        ("llama.rope.dimension_count", 8, "partial rotation"),
+        ("llama.expert_count", 8, "mixture of experts"),
+        ("llama.final_logit_softcapping", 30.0, "soft capping"),
+        ("llama.attention.causal", False, "does not generate text"),
+        ("llama.attention.head_count", None, "head_count must be .* missing"),
+        ("llama.attention.head_count", [6, 6], "head_count must be .* a list of 2"),
+        ("llama.attention.head_count_kv", 4, "a divisor"),
+        ("llama.block_count", 3, "no tensor blk.2.attn_norm.weight"),
+        ("llama.block_count", 1, "has the tensor blk.1"),
+        ("llama.embedding_length", 64, "has the shape"),
+        ("tokenizer.ggml.model", "t5", r'\(gpt2, llama\).*"t5"'),
+        ("tokenizer.ggml.pre", "falcon", 'qwen2.*"falcon"'),
+        ("tokenizer.ggml.pre", None, "qwen2.*missing"),
+        ("tokenizer.ggml.merges", ["no such"], "not in the vocabulary"),
+        ("tokenizer.ggml.token_type", [1, 1], "a list of 301"),
+        ("tokenizer.ggml.eos_token_id", 301, "from 0 to 300"),
+    ],
+)
+def test_what_cannot_be_run_is_refused_by_name(paceline, llama, tmp_path, key, value, named):
+    llama.keys[key] = value
+    path = llama.write(tmp_path / "model.gguf")
+    assert re.search(f"{re.escape(str(path))}.*{named}", refusal(paceline, path))
+
+
+def test_a_file_that_cannot_be_run_may_still_tokenize(paceline, llama, tmp_path):
+    def problem(model):
+        path = model.write(tmp_path / "model.gguf")
+        assert run(paceline, "tokenize", path, stdin="<|im_end|>").stdout.strip() == "[2]"
+        return refusal(paceline, path)
+
+    other = copy.deepcopy(llama)
+    other.architecture = "mamba"
+    assert re.search('llama, qwen2, .*"mamba"', problem(other))
+    llama.tensors["output.weight"] = Type.Q3_K, np.zeros((301, 110), np.uint8)
+    assert re.search("output.weight has the type Q3_K.*Q4_K", problem(llama))
+    llama.tensors = {}
+    assert "only a vocabulary" in problem(llama)
