@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times Paceline beside llama.cpp and OpenVINO GenAI, with 8-bit weights.
+"""Times Paceline beside llama.cpp and OpenVINO GenAI, with 8-bit weights unless told otherwise.
 
 Run bench/setup_peers.sh first. For each row every engine is started and warmed, and then they take
 turns on the same random token ids: greedy, EOS ignored, no prefix cache, no speculation. All are
@@ -15,7 +15,7 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from engines import ENGINES, Engine, EngineError, Settings, add_paceline_options
+from engines import ENGINES, QUANTS, Engine, EngineError, Settings, add_paceline_options
 from report import OURS, Row, markdown_table, ratio_text, svg_chart
 from work import Work
 
@@ -72,7 +72,14 @@ def parse_options() -> argparse.Namespace:
     add("--streams", type=int, nargs="+", default=[], metavar="N", help="default: 1 4 8 16")
     add("--prompts", type=int, nargs="+", default=[], metavar="N", help="default: 512 4096")
     add("--new-tokens", type=int, metavar="N", help="of each stream; default: 64, or 96 for one")
-    add("--engines", nargs="+", choices=list(ENGINES), default=list(ENGINES))
+    add("--quant", choices=QUANTS, help="run Paceline and llama.cpp on this GGUF file")
+    add(
+        "--weights",
+        choices=["q8", "q4"],
+        help="run Paceline from safetensors; q4 meets Q4_0, or --quant, and OpenVINO's int4",
+    )
+    add("--isa", choices=["avx2"], help="hold Paceline and llama.cpp to this instruction set")
+    add("--engines", nargs="+", choices=list(ENGINES), help="default: all that can take part")
     add("--turns", type=int, default=3, metavar="N", help="default: %(default)s")
     add(
         "--every-turn", action="store_true", help="keep a peer that is under half the other's speed"
@@ -84,6 +91,11 @@ def parse_options() -> argparse.Namespace:
         parser.error("--turns, --streams and --prompts must be at least 1")
     if options.new_tokens is not None and options.new_tokens < 2:
         parser.error("--new-tokens must be at least 2")
+    if options.isa and "openvino" in (options.engines or []):
+        parser.error("--isa cannot hold OpenVINO to an instruction set")
+    if not options.engines:
+        same_file = options.quant and not options.weights
+        options.engines = ["paceline", "llama.cpp"] if same_file or options.isa else list(ENGINES)
     if not options.streams and not options.prompts:
         options.streams, options.prompts = [1, 4, 8, 16], [512, 4096]
     return options
@@ -93,7 +105,13 @@ def main() -> None:
     options = parse_options()
     threads = options.threads or physical_cores()
     settings = Settings(
-        options.model, threads, options.paceline, shlex.split(options.paceline_flags)
+        options.model,
+        threads,
+        options.paceline,
+        shlex.split(options.paceline_flags),
+        options.quant,
+        options.weights,
+        options.isa,
     )
     works = [Work.streams(count, options.new_tokens) for count in options.streams]
     works += [Work.prompt(tokens) for tokens in options.prompts]
@@ -103,7 +121,8 @@ def main() -> None:
         sys.exit(f"compare.py: {error}")
 
     names = [ENGINES[key].name for key in options.engines]
-    title = f"{Path(options.model).name}, 8 bits, {threads} threads: tokens a second"
+    setting = [Path(options.model).name, settings.precision, settings.isa, f"{threads} threads"]
+    title = ", ".join(filter(None, setting)) + ": tokens a second"
     print(f"{title}. Medians of {options.turns} turns on {processor_name()}.\n")
     print(markdown_table(rows, names))
     if options.chart:

@@ -21,6 +21,8 @@ BENCH = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 PEERS = Path(os.environ.get("PACELINE_PEERS") or CACHE / "paceline" / "peers")
 
+QUANTS = ["Q8_0", "Q4_0", "Q4_K_M"]  # Those that setup_peers.sh makes.
+
 
 class EngineError(Exception):
     """An engine did not do the work that it was given."""
@@ -32,6 +34,22 @@ class Settings:
     threads: int
     paceline: Path
     paceline_flags: Sequence[str]
+    quant: str | None = None  # The GGUF file for llama.cpp, and for Paceline without `weights`.
+    weights: str | None = None  # What Paceline converts the safetensors to.
+    isa: str | None = None
+
+    @property
+    def peer_quant(self) -> str:
+        return self.quant or ("Q4_0" if self.weights == "q4" else "Q8_0")
+
+    @property
+    def precision(self) -> str:
+        if self.weights:
+            return f"{self.weights} beside {self.peer_quant}"
+        return self.quant or "8 bits"
+
+    def gguf_file(self) -> Path:
+        return self.converted_model(f"{self.peer_quant}.gguf")
 
     def converted_model(self, suffix: str) -> Path:
         path = PEERS / "models" / f"{Path(self.model).name}-{suffix}"
@@ -73,10 +91,12 @@ class Engine(ABC):
         self._process.communicate()
         self._log.close()
 
-    def failure(self, what: str) -> EngineError:
+    def log(self) -> str:
         self._log.seek(0)
-        log = self._log.read().decode(errors="replace")
-        return EngineError(f"{self.name} {what}\n{log[-2000:]}")
+        return self._log.read().decode(errors="replace")
+
+    def failure(self, what: str) -> EngineError:
+        return EngineError(f"{self.name} {what}\n{self.log()[-2000:]}")
 
     def exchange(self, requests: list[dict[str, Any]]) -> list[Any]:
         """Writes a JSON line for each request, then reads as many."""
@@ -106,8 +126,11 @@ class Paceline(Engine):
     name = "Paceline"
 
     def command(self, settings: Settings, work: Work) -> list[object]:
+        model = settings.gguf_file() if settings.quant and not settings.weights else settings.model
         return [
-            *(settings.paceline, "batch", settings.model, "-i", "-", "-o", "-"),
+            *(settings.paceline, "batch", model, "-i", "-", "-o", "-"),
+            *(("--weights", settings.weights) if settings.weights else ()),
+            *(("--isa", settings.isa) if settings.isa else ()),
             *("--draft", "none", "--no-prefix-cache", "--threads", settings.threads),
             *settings.paceline_flags,
         ]
@@ -132,22 +155,31 @@ class LlamaCpp(Engine):
     def command(self, settings: Settings, work: Work) -> list[object]:
         # A slot for each request, no larger than it needs to be.
         slot = (work.prompt_tokens + work.new_tokens) // 256 * 256 + 256
+        kernels = (
+            PEERS / "llama.cpp" / (f"build-{settings.isa}" if settings.isa else "build") / "bin"
+        )
+        if not (kernels / "libggml-cpu.so").exists():
+            raise EngineError(f"{kernels} is not built: run bench/setup_peers.sh")
         return [
+            *("env", f"LD_LIBRARY_PATH={kernels}"),
             PEERS / "llama.cpp" / "build" / "bin" / "llama-server",
-            *("--model", settings.converted_model("Q8_0.gguf"), "--threads", settings.threads),
+            *("--model", settings.gguf_file(), "--threads", settings.threads),
             *("--parallel", work.requests, "--ctx-size", work.requests * slot, "--cache-ram", 0),
             *("--host", "127.0.0.1", "--port", self._port),
         ]
 
     def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
-        self._wait_until_loaded()
         greedy = {"n_predict": new_tokens, "temperature": 0, "ignore_eos": True}
-        body = json.dumps({"prompt": prompts, "cache_prompt": False, **greedy})
-        status, answers = self._request("POST", "/completion", body)
-        if status != 200:
-            raise self.failure(f"refused a request: {answers}")
+        answers = self.complete({"prompt": prompts, "cache_prompt": False, **greedy})
         answers = answers if isinstance(answers, list) else [answers]
         return [answer["tokens_predicted"] for answer in answers]
+
+    def complete(self, request: dict[str, Any]) -> Any:
+        self._wait_until_loaded()
+        status, answer = self._request("POST", "/completion", json.dumps(request))
+        if status != 200:
+            raise self.failure(f"refused a request: {answer}")
+        return answer
 
     def _wait_until_loaded(self) -> None:
         while not self._loaded:
@@ -171,7 +203,7 @@ class OpenVino(Engine):
     name = "OpenVINO GenAI"
 
     def command(self, settings: Settings, work: Work) -> list[object]:
-        model = settings.converted_model("openvino-int8")
+        model = settings.converted_model(f"openvino-int{8 if settings.peer_quant == 'Q8_0' else 4}")
         python = PEERS / "venv" / "bin" / "python"
         return [python, BENCH / "openvino_worker.py", model, settings.threads]
 

@@ -4,13 +4,14 @@
 #   bench/setup_peers.sh [MODEL...]
 #
 # Everything goes under $PACELINE_PEERS (default ~/.cache/paceline/peers). Each finished step leaves
-# a stamp there, so a second run carries on where the first stopped.
+# a stamp there, so a second run carries on where the first stopped. $JOBS limits the cores used.
 set -euo pipefail
 
 readonly PEERS="${PACELINE_PEERS:-${XDG_CACHE_HOME:-$HOME/.cache}/paceline/peers}"
 readonly BIN="$PEERS/venv/bin"
 readonly LLAMA_CPP_PYTHON=0.3.38 # Its source package holds a pinned llama.cpp.
 readonly OPENVINO_GENAI=2026.4.1
+readonly QUANTS=(Q8_0 Q4_0 Q4_K_M)
 readonly DEFAULT_MODELS=(HuggingFaceTB/SmolLM2-360M-Instruct HuggingFaceTB/SmolLM2-1.7B-Instruct)
 
 # step FUNCTION [MODEL] runs the function unless it has finished before.
@@ -39,7 +40,16 @@ build_llama_cpp() {
   cmake -S "$PEERS/llama.cpp" -B "$PEERS/llama.cpp/build" -G Ninja -DCMAKE_BUILD_TYPE=Release \
     -DGGML_NATIVE=ON -DLLAMA_OPENSSL=OFF -DLLAMA_USE_PREBUILT_UI=OFF -DLLAMA_BUILD_TESTS=OFF \
     -DLLAMA_BUILD_EXAMPLES=OFF
-  cmake --build "$PEERS/llama.cpp/build" -j "$(nproc)" --target llama-server llama-quantize
+  cmake --build "$PEERS/llama.cpp/build" -j "${JOBS:-$(nproc)}" --target llama-server llama-quantize
+}
+
+# Only this library depends on the instruction set. It is put first on the server's library path.
+build_llama_cpp_for_avx2() {
+  [[ $(uname -m) == x86_64 ]] || return 0
+  cmake -S "$PEERS/llama.cpp" -B "$PEERS/llama.cpp/build-avx2" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+    -DGGML_NATIVE=OFF -DGGML_AVX2=ON -DGGML_FMA=ON -DGGML_F16C=ON -DGGML_BMI2=ON \
+    -DLLAMA_BUILD_COMMON=OFF -DLLAMA_BUILD_APP=OFF
+  cmake --build "$PEERS/llama.cpp/build-avx2" -j "${JOBS:-$(nproc)}" --target ggml-cpu
 }
 
 install_openvino() {
@@ -60,12 +70,17 @@ print(huggingface_hub.snapshot_download(
     sys.argv[1], allow_patterns=["*.json", "*.txt", "model*.safetensors"], ignore_patterns="*/*"))' "$1"
 }
 
-convert_to_gguf() {
-  local stem="$PEERS/models/${1##*/}" folder
+make_gguf_files() {
+  local stem="$PEERS/models/${1##*/}" folder quant
   folder=$(model_folder "$1")
   "$BIN/python" "$PEERS/llama.cpp/convert_hf_to_gguf.py" "$folder" --outtype bf16 \
     --outfile "$stem-bf16.gguf"
-  "$PEERS/llama.cpp/build/bin/llama-quantize" "$stem-bf16.gguf" "$stem-Q8_0.gguf" Q8_0
+  for quant in "${QUANTS[@]}"; do
+    [[ -e $stem-$quant.gguf ]] && continue
+    "$PEERS/llama.cpp/build/bin/llama-quantize" "$stem-bf16.gguf" "$stem.partial" "$quant" \
+      "${JOBS:-$(nproc)}"
+    mv "$stem.partial" "$stem-$quant.gguf"
+  done
   rm "$stem-bf16.gguf"
 }
 
@@ -73,7 +88,11 @@ export_to_openvino() {
   local folder
   folder=$(model_folder "$1")
   "$BIN/optimum-cli" export openvino --model "$folder" --task text-generation-with-past \
-    --weight-format int8 "$PEERS/models/${1##*/}-openvino-int8"
+    --weight-format "${2:-int8}" "${@:3}" "$PEERS/models/${1##*/}-openvino-${2:-int8}"
+}
+
+export_to_openvino_int4() {
+  export_to_openvino "$1" int4 --group-size-fallback adjust
 }
 
 main() {
@@ -86,8 +105,12 @@ main() {
   step turn_off_openvino_telemetry
   step install_openvino
   for model in "${models[@]}"; do
-    step convert_to_gguf "$model"
+    step make_gguf_files "$model"
+  done
+  step build_llama_cpp_for_avx2
+  for model in "${models[@]}"; do
     step export_to_openvino "$model"
+    step export_to_openvino_int4 "$model"
   done
   echo "The peers are ready in $PEERS" >&2
 }

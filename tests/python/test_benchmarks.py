@@ -1,11 +1,13 @@
 """The comparison's arithmetic, and that its scripts can still drive the command."""
 
+import math
 import sys
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
+from accuracy import divergence, logprob_error
 from commands import run
 from compare import without_distant_peers
 from engines import BENCH
@@ -51,10 +53,19 @@ def test_streams_count_new_tokens_and_prompts_their_own():
     assert Work.prompt(4096).counted_tokens == 4096
 
 
+def test_the_divergence_takes_unshared_tokens_as_one_outcome():
+    reference = {"a": math.log(0.5), "b": math.log(0.25), "c": math.log(0.2)}
+    other = {"a": math.log(0.25), "b": math.log(0.25), "d": math.log(0.125)}
+    assert divergence(reference, reference) == 0
+    assert divergence(reference, other) == pytest.approx(0.5 * math.log(2) + 0.25 * math.log(0.5))
+    assert logprob_error(reference, other) == pytest.approx((math.log(2) + math.log(1.6)) / 3)
+
+
 @pytest.mark.parametrize(
     ("script", "flags", "row"),
     [
         ("compare.py", "--engines paceline --streams 2 --turns 1", "| 2 streams | "),
+        ("accuracy.py", "--options=--weights=q4 --tokens 20", "| Paceline, `--weights=q4` | "),
         ("footprint.py", "--requests 2 --max-load-seconds 600", "| KV of 256 tokens in "),
     ],
 )
