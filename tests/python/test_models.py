@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from transformers import LlamaForCausalLM
 
 from commands import run, run_batch
-from tiny_models import TINY_LLAMA, make_tiny_llama
+from tiny_models import TINY_LLAMA, edit_json, make_tiny_llama
 
 EXACT = ["--weights", "f32", "--kv-type", "f32", "--threads", "1"]
 # Long, so that a wrong RoPE frequency shows.
@@ -28,12 +28,6 @@ LLAMA3 = {
 def model(tiny_llama, tmp_path):
     """A copy that a test may change."""
     return shutil.copytree(tiny_llama, tmp_path / "a model")
-
-
-def edit_json(path, **changes):
-    """A field set to `...` is removed."""
-    fields = json.loads(path.read_text()) | changes
-    path.write_text(json.dumps({key: value for key, value in fields.items() if value is not ...}))
 
 
 def remove_tensor(folder, name):

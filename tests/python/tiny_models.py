@@ -1,10 +1,16 @@
 """Tiny random models, saved by transformers, which is also their oracle."""
 
+import json
 from pathlib import Path
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast
+from transformers import (
+    AutoModelForCausalLM,
+    LlamaConfig,
+    PretrainedConfig,
+    PreTrainedTokenizerFast,
+)
 
 SPECIAL_TOKENS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 
@@ -62,6 +68,31 @@ def make_tokenizer(vocabulary: int = TINY_LLAMA["vocab_size"]) -> PreTrainedToke
     )
 
 
+def make_tiny_model(
+    folder: Path,
+    config: PretrainedConfig,
+    *,
+    seed: int = 0,
+    dtype: torch.dtype = torch.float32,
+    max_shard_size: int | str = "1GB",
+) -> Path:
+    """Saves a seeded random model with its tokenizer in `folder`, and returns the folder."""
+    with torch.random.fork_rng(devices=[]), torch.no_grad():
+        torch.manual_seed(seed)
+        model = AutoModelForCausalLM.from_config(config)
+        # Norms start as ones and biases as zeros, which would hide one that is skipped or swapped.
+        # Gemma stores its norms less 1.
+        offset = 1 if config.model_type.startswith("gemma") else 0
+        for name, parameter in model.named_parameters():
+            if "norm" in name:
+                parameter.uniform_(0.5 - offset, 1.5 - offset)
+            elif name.endswith(".bias"):
+                parameter.normal_(0, 0.5)
+    model.to(dtype).save_pretrained(folder, max_shard_size=max_shard_size)
+    make_tokenizer(config.get_text_config().vocab_size).save_pretrained(folder)
+    return folder
+
+
 def make_tiny_llama(
     folder: Path,
     *,
@@ -70,15 +101,11 @@ def make_tiny_llama(
     max_shard_size: int | str = "1GB",
     **config_overrides: object,
 ) -> Path:
-    """Saves a seeded random Llama with its tokenizer in `folder`, and returns the folder."""
     config = LlamaConfig(**(TINY_LLAMA | config_overrides))
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
-        torch.manual_seed(seed)
-        model = LlamaForCausalLM(config)
-        for name, parameter in model.named_parameters():
-            # Norms start as ones, which would hide one that is skipped or swapped.
-            if "norm" in name:
-                parameter.uniform_(0.5, 1.5)
-    model.to(dtype).save_pretrained(folder, max_shard_size=max_shard_size)
-    make_tokenizer(config.vocab_size).save_pretrained(folder)
-    return folder
+    return make_tiny_model(folder, config, seed=seed, dtype=dtype, max_shard_size=max_shard_size)
+
+
+def edit_json(path: Path, **changes: object) -> None:
+    """A field set to `...` is removed."""
+    fields = json.loads(path.read_text()) | changes
+    path.write_text(json.dumps({key: value for key, value in fields.items() if value is not ...}))
