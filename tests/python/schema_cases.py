@@ -109,7 +109,7 @@ CASES = {
     "steps": (of(int, multiple_of=7, gt=-15, le=700), [-14, 0, 700]),
     "huge": (of(int, ge=2**63 - 2, lt=2**64 - 1), [2**63 - 2, 2**64 - 2]),
     "code": (of(str, pattern=r"^[A-Z]{2}-\d+$", max_length=6), ["AB-1", "AB-123"]),
-    "search": (of(str, pattern=r'"@|^\\', min_length=3), ['a"@b', "\\ab"]),
+    "search": (of(str, pattern=r'["@].|^\\', min_length=3), ['a"@b', "\\ab"]),
     "zod int": (
         zod_object(n={"type": "integer", "minimum": -SAFE, "maximum": SAFE}),
         [{"n": SAFE}],
