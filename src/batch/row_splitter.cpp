@@ -53,7 +53,10 @@ std::optional<Record> RowSplitter::next() {
 
 void RowSplitter::take(char c) {
   const bool is_quoted = state_ == State::quoted;
-  if (c == '"' && (is_quoted || state_ == State::cell_start)) {
+  if (c == '"' && state_ == State::plain && cell_ == " ") {  // As people type it: a, "b, c"
+    cell_.clear();
+    state_ = State::quoted;
+  } else if (c == '"' && (is_quoted || state_ == State::cell_start)) {
     state_ = is_quoted ? State::after_quote : State::quoted;
   } else if (!is_quoted && c == layout_.delimiter) {
     end_cell();

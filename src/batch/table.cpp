@@ -32,6 +32,8 @@ void check_schema(const Constraint& schema) {
 SamplingParams row_params(const TableOptions& options, SamplingParams params) {
   if (!params.max_tokens) params.max_tokens = kTableMaxTokens;
   if (options.json_schema) {
+    if (!params.stop.empty())
+      fail(ErrorKind::invalid_argument, "--stop cannot be used with --json-schema");
     const Json schema =
         parse_json(*options.json_schema, "--json-schema", ErrorKind::invalid_argument);
     params.constraint = {.kind = Constraint::Kind::json_schema,
@@ -77,7 +79,7 @@ std::optional<Json> finished_json(const std::string& text, FinishDetail finish) 
   try {
     return openai::parse_body(text);
   } catch (const Error&) {
-    return std::nullopt;  // A stop string cut it.
+    return std::nullopt;  // It nests too deeply to be read back.
   }
 }
 
@@ -157,7 +159,12 @@ std::vector<std::string> Table::read_cells(const Record& record, Envelope& envel
   }
   std::vector<std::string> taken;
   taken.reserve(prompt_columns_.size());
-  for (const std::size_t column : prompt_columns_) taken.push_back(cells[column]);
+  for (const std::size_t column : prompt_columns_) {
+    // Where the header has a space after the delimiter, so has the row, and it is not the cell's.
+    const bool is_padded =
+        header_.columns[column].starts_with(' ') && cells[column].starts_with(' ');
+    taken.push_back(cells[column].substr(is_padded ? 1 : 0));
+  }
   return taken;
 }
 

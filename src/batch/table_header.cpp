@@ -161,7 +161,7 @@ TableHeader read_header(RequestFile& input, std::span<const std::string> wanted)
   for (bool is_all = false; !is_all;) {
     is_all = !input.extend_head();
     const std::string_view head = input.head();
-    if (head.starts_with("PK\3\4") || head.find('\0') != head.npos) {
+    if (head.starts_with("PK\3\4") || head.substr(0, 16).find('\0') != head.npos) {
       fail(ErrorKind::io, "{} is not text; save a workbook as CSV first", file);
     }
     guess = guess_header(head, is_all, wanted);

@@ -78,16 +78,19 @@ void append_line(std::string& text, std::string_view line) {
   text += line;
 }
 
+std::string hermes_call(const std::string& name, std::string_view arguments) {
+  return fmt::format("{}\n{{\"name\": {}, \"arguments\": {}}}\n{}", kHermesOpen, print_json(name),
+                     arguments, kHermesClose);
+}
+
 void spell_out_calls(Message& message) {
   Json extra = parse_body(message.extra_json);
   const Field calls = Field(&extra, "")["tool_calls"];
   for (std::size_t i = 0; i < calls.size(); ++i) {
     const Field function = calls.at(i)["function"];
     const Field arguments = function["arguments"];
-    append_line(message.content,
-                fmt::format("{}\n{{\"name\": {}, \"arguments\": {}}}\n{}", kHermesOpen,
-                            print_json(function["name"].as_string()),
-                            arguments ? print_json(arguments.json()) : "{}", kHermesClose));
+    append_line(message.content, hermes_call(function["name"].as_string(),
+                                             arguments ? print_json(arguments.json()) : "{}"));
   }
   extra.erase("tool_calls");
   message.extra_json = print_json(extra);
@@ -115,14 +118,27 @@ void spell_out_history(std::vector<Message>& messages) {
   messages = std::move(spelled);
 }
 
+/// Shown a definition as JSON, a small model copies that. Shown the call itself, it fills it in.
+std::string describe_tool(const Tool& tool) {
+  const Json definition = parse_body(tool.definition);
+  const Field function = Field(&definition, "")["function"];
+  const Field parameters = function["parameters"];
+  std::string blanks;
+  if (parameters["properties"].is_object()) {
+    for (const auto& property : parameters["properties"].members()) {
+      blanks += fmt::format("{}{}: ...", blanks.empty() ? "" : ", ", print_json(property.first));
+    }
+  }
+  return fmt::format("\n\n{}: {}\nThe schema of its arguments: {}\nTo call it, write:\n{}",
+                     tool.name, function["description"].as_string(), print_json(parameters.json()),
+                     hermes_call(tool.name, '{' + blanks + '}'));
+}
+
 void describe_tools(const std::vector<Tool>& tools, std::vector<Message>& messages,
                     const Tokenizer& tokenizer) {
-  std::string text = "You can call these functions:\n<tools>\n";
-  for (const Tool& tool : tools) text += print_json(parse_body(tool.definition)["function"]) + '\n';
-  text +=
-      "</tools>\n\nTo call one, write:\n"
-      "<tool_call>\n{\"name\": \"function name\", \"arguments\": {\"parameter\": \"value\"}}\n"
-      "</tool_call>\nIts result will come back inside <tool_response> tags.";
+  std::string text =
+      "You can call these functions. If one of them can answer the user, reply with only its call.";
+  for (const Tool& tool : tools) text += describe_tool(tool);
 
   Message& first = messages.front();
   if (first.role == "system" || first.role == "developer") {
