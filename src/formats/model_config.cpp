@@ -24,7 +24,7 @@ int required_size(const JsonFields& fields, const char* key, int most) {
 }
 
 std::optional<float> optional_scale(const JsonFields& fields, const char* key) {
-  return fields.number(key, 1e-6, 1e6);
+  return fields.number(key, kLeastFactor, kMostFactor);
 }
 
 const Family& family_of(const JsonFields& fields) {

@@ -4,16 +4,15 @@
 
 #include <cmath>
 
+#include "formats/size_limits.h"
+
 namespace paceline {
 namespace {
 
-constexpr int kMaxContext = 1 << 24;
-constexpr double kLeastFactor = 1e-6;
-constexpr double kGreatestFactor = 1e6;
 constexpr const char* kOriginalContext = "original_max_position_embeddings";
 
 std::optional<double> optional_factor(const JsonFields& fields, const char* key) {
-  return fields.number(key, kLeastFactor, kGreatestFactor);
+  return fields.number(key, kLeastFactor, kMostFactor);
 }
 
 double required_factor(const JsonFields& fields, const char* key) {
@@ -24,7 +23,7 @@ double required_factor(const JsonFields& fields, const char* key) {
 
 std::vector<float> factor_list(const JsonFields& fields, const char* key, std::size_t count) {
   const auto is_factor = [](const Json& item) {
-    return item.is_number() && item >= kLeastFactor && item <= kGreatestFactor;
+    return item.is_number() && item >= kLeastFactor && item <= kMostFactor;
   };
   const Json* list = fields.find(key);
   if (list == nullptr || !list->is_array() || list->size() != count ||
@@ -54,8 +53,8 @@ void read_yarn(const JsonFields& fields, RopeConfig& rope) {
     fields.refuse("beta_fast", "at least beta_slow");
   }
   rope.whole_pairs = fields.boolean("truncate").value_or(true);
-  const double above = fields.number("mscale", 0, kGreatestFactor).value_or(0);
-  const double below = fields.number("mscale_all_dim", 0, kGreatestFactor).value_or(0);
+  const double above = fields.number("mscale", 0, kMostFactor).value_or(0);
+  const double below = fields.number("mscale_all_dim", 0, kMostFactor).value_or(0);
   rope.magnitude = above > 0 && below > 0
                        ? yarn_magnitude(rope.factor, above) / yarn_magnitude(rope.factor, below)
                        : yarn_magnitude(rope.factor);
@@ -75,7 +74,7 @@ void read_longrope(const JsonFields& fields, const ModelConfig& config, RopeConf
 void read_rotation(const JsonFields& fields, ModelConfig& config, RopeConfig& rope) {
   rope.theta = fields.number("rope_theta", 2, 1e15).value_or(rope.theta);
   rope.original_context =
-      fields.integer(kOriginalContext, 2, kMaxContext).value_or(rope.original_context);
+      fields.integer(kOriginalContext, 2, kMaxTokens).value_or(rope.original_context);
   if (const auto share = fields.number("partial_rotary_factor", 0, 1)) {
     const auto rotated = static_cast<int>(config.head_size * *share);
     if (rotated == 0 || rotated % 2 != 0) {
@@ -143,7 +142,7 @@ void read_rope(const JsonFields& fields, ModelConfig& config) {
   }
 
   if (rope.scaling == RopeConfig::Scaling::yarn) {
-    const double stretched = std::min<double>(rope.original_context * rope.factor, kMaxContext);
+    const double stretched = std::min<double>(rope.original_context * rope.factor, kMaxTokens);
     config.max_context = std::max(config.max_context, static_cast<int>(stretched));
   }
 }

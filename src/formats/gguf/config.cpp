@@ -23,9 +23,6 @@ constexpr Architecture kArchitectures[] = {
     {"smollm3", "smollm3", true},
 };
 
-constexpr double kLeastFactor = 1e-6;
-constexpr double kMostFactor = 1e6;
-
 /// Reads the keys that start with the architecture's name.
 class ConfigReader {
  public:
