@@ -182,8 +182,8 @@ class RegexParser {
   Characters class_member(bool negated) {
     Symbol code = take_character();
     if (code != '\\') return {{code, code}};
-    const Characters digits = {{'0', '9'}};
-    const Characters word = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
+    Characters digits = {{'0', '9'}};
+    Characters word = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
     if (take("d")) return digits;
     if (take("D")) return other_characters(digits);
     if (take("w")) return word;
