@@ -237,7 +237,7 @@ class TestInput:
             ({"prompt": "a", "stop": [""]}, "stop"),
             ({"messages": []}, "messages"),
             ({"messages": [{"role": "usr", "content": "a"}]}, "role"),
-            ({"messages": HELLO, "response_format": {"type": "json_object"}}, "response_format"),
+            ({"messages": HELLO, "response_format": {"type": "xml"}}, "response_format"),
         ]
         done = batch([line for request, _ in bad for line in (request, GOOD[1])], status=1)
         assert essence(done.lines[1::2]) == essence([clean[1]] * len(bad))
