@@ -24,6 +24,7 @@ from dataclasses import dataclass, replace
 from heapq import nlargest
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from engines import BENCH, QUANTS, EngineError, LlamaCpp, Paceline, Settings, add_paceline_options
 from work import Work
@@ -91,6 +92,13 @@ def score_with_paceline(settings: Settings, tokens: list[int]) -> Scores:
     return Scores([plain_tokens(top) for top in listed], int(size[1]))
 
 
+def read_llama_cpp_position(top: list[dict[str, Any]]) -> Position:
+    """By bytes, since its text drops an unfinished character, and then equals another token's."""
+    return plain_tokens(
+        {bytes(entry["bytes"]).decode("latin-1"): entry["logprob"] for entry in top}
+    )
+
+
 def score_with_llama_cpp(settings: Settings, tokens: list[int]) -> Scores:
     """Its server scores no prompt, so it is given each prefix in turn, with the last cached."""
     positions = []
@@ -100,7 +108,7 @@ def score_with_llama_cpp(settings: Settings, tokens: list[int]) -> Scores:
             request = {"prompt": tokens[:end], "n_predict": 1, "n_probs": TOP, "cache_prompt": True}
             answer = engine.complete(request | {"temperature": 0, "logit_bias": [["a", 1000]]})
             top = answer["completion_probabilities"][0]["top_logprobs"]
-            positions.append(plain_tokens({entry["token"]: entry["logprob"] for entry in top}))
+            positions.append(read_llama_cpp_position(top))
     return Scores(positions, settings.gguf_file().stat().st_size >> 20)
 
 

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from accuracy import divergence, logprob_error
+from accuracy import divergence, logprob_error, read_llama_cpp_position
 from commands import run
 from compare import without_distant_peers
 from engines import BENCH
@@ -59,6 +59,13 @@ def test_the_divergence_takes_unshared_tokens_as_one_outcome():
     assert divergence(reference, reference) == 0
     assert divergence(reference, other) == pytest.approx(0.5 * math.log(2) + 0.25 * math.log(0.5))
     assert logprob_error(reference, other) == pytest.approx((math.log(2) + math.log(1.6)) / 3)
+
+
+def test_part_of_a_character_is_not_taken_for_the_space_before_it():
+    space = {"token": " ", "bytes": [32], "logprob": -0.1}
+    assert read_llama_cpp_position([space, space | {"bytes": [32, 226], "logprob": -9}]) == {
+        " ": -0.1
+    }
 
 
 @pytest.mark.parametrize(
