@@ -39,7 +39,7 @@ TROUBLES = {
     "returns": ["is the wrong colour and must go back", "is too large, so I want to exchange it"],
 }
 CLOSINGS = ["I need this sorted out today.", "There is no hurry.", "Please write back soon."]
-SCHEMA = {
+SCHEMA: dict[str, Any] = {
     "type": "object",
     "properties": {
         "customer": {"type": "string", "maxLength": 40},
@@ -165,7 +165,7 @@ def run_llama_cpp(settings: Settings, setting: str, bodies: list[str]) -> Run:
 def best_setting(settings: Settings, options: argparse.Namespace, bodies: list[str]) -> str:
     """Every slot first reads the rules, which a long table makes up for. So a setting is judged by
     the time of one row a slot, and then of the rest at the pace of the next rows."""
-    estimates = {}
+    estimates: dict[str, float] = {}
     for setting in options.settings:
         slots, _, flags = setting.partition(" ")
         first = int(slots)

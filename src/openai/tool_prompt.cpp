@@ -96,6 +96,10 @@ void spell_out_calls(Message& message) {
   message.extra_json = print_json(extra);
 }
 
+/// Without it, a small model makes the same call again.
+constexpr std::string_view kAfterResults =
+    "That is the result. If it is enough, tell me the answer in plain words.";
+
 /// Calls become the assistant's text, and results the user's. Many templates want turns to
 /// alternate, so results and any user's message after them make one turn.
 void spell_out_history(std::vector<Message>& messages) {
@@ -111,10 +115,12 @@ void spell_out_history(std::vector<Message>& messages) {
     if (follows_result && message.role == "user") {
       append_line(spelled.back().content, message.content);
     } else {
+      if (follows_result) append_line(spelled.back().content, kAfterResults);
       spelled.push_back(std::move(message));
     }
     follows_result = is_result;
   }
+  if (follows_result) append_line(spelled.back().content, kAfterResults);
   messages = std::move(spelled);
 }
 

@@ -196,7 +196,7 @@ TOOL_HISTORY = [
 )
 def test_a_response_equals_the_same_chat(client, tokenizer, given, turns):
     messages = [{"role": role, "content": text} for role, text in [("system", "Be brief"), *turns]]
-    extra = {"seed": 5, "ignore_eos": True, "return_token_ids": True}
+    extra = {"seed": 5, "ignore_eos": True, "return_token_ids": True, "tool_prompt": False}
     chat = client.chat.completions.create(
         model="m", messages=messages, max_tokens=9, extra_body=extra
     )

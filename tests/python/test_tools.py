@@ -92,6 +92,7 @@ def test_reasoning_content_and_parallel_calls(client):
 
 
 def test_tags_that_are_special_tokens(client):
+    assert chat(client, "<mistral>", tool_choice="none")[1] == 'Olá.g{"x":1}'
     assert chat(client, "<mistral>") == (None, "Olá.", TWO_CALLS[:1], "tool_calls")
     assert chat(client, "<mistral>", stop=".gX")[1:3] == ("Olá.", TWO_CALLS[:1])
 

@@ -16,7 +16,8 @@ def make_word_script_model(folder, scripts, special=()):
     and alone decides the next, so none may have two successors."""
     tokenizer = make_tokenizer()
     tokenizer.add_tokens(list(special), special_tokens=True)
-    tokenizer.add_tokens(sorted({w for cue, words in scripts.items() for w in [cue, *words]}))
+    every_word = {word for cue, words in scripts.items() for word in [cue, *words]}
+    tokenizer.add_tokens(sorted(every_word - set(special)))
     tokenizer.chat_template = "{% for message in messages %}{{ message.content }}{% endfor %}"
     sizes = {"vocab_size": SIZE, "hidden_size": SIZE, "num_attention_heads": 4}
     model = LlamaForCausalLM.from_pretrained(make_tiny_llama(folder / "random", **sizes))
