@@ -13,11 +13,10 @@ namespace paceline {
 namespace {
 
 constexpr std::size_t kMiB = std::size_t{1} << 20;
-constexpr KvType kDefaultKvType = KvType::f16;
 
 constexpr Tuning kCpuTuning{.weights = WeightType::q8,
                             .draft_weights = WeightType::q8,
-                            .kv_type = kDefaultKvType,
+                            .kv_type = KvType::q8,
                             .max_seqs = 64,
                             .rows = 512,
                             .steps_per_schedule = 1,
@@ -27,7 +26,7 @@ constexpr Tuning kCpuTuning{.weights = WeightType::q8,
 
 constexpr Tuning kCudaTuning{.weights = WeightType::bf16,
                              .draft_weights = WeightType::bf16,
-                             .kv_type = kDefaultKvType,
+                             .kv_type = KvType::f16,
                              .max_seqs = 256,
                              .rows = 4096,
                              .steps_per_schedule = 8,
@@ -112,6 +111,12 @@ Tuning tune(const EngineOptions& options) {
 
 Tuning tune(const EngineOptions& options, const Checkpoint& checkpoint) {
   Tuning tuning = tune(options);
+  // An 8-bit cache adds little to the error of quantised weights. But biases give keys a large
+  // constant part, which would use up the range of each token's one scale.
+  const bool precise = tuning.weights == WeightType::f32 || tuning.weights == WeightType::bf16;
+  if (precise || checkpoint.config().qkv_bias)
+    tuning.kv_type = options.kv_type.value_or(KvType::f16);
+
   if (!checkpoint.runs_as_stored()) return tuning;
   if (options.device != "cpu") {
     fail(ErrorKind::bad_model, "{} is a GGUF, which the device {} cannot run; give safetensors",

@@ -42,6 +42,15 @@ TEST(Sizing, AGgufRunsAsStoredAndOnlyOnTheCpu) {
   EXPECT_THAT([&] { tune({.device = "cuda"}, gguf); }, refused_with("a.gguf is a GGUF"));
 }
 
+TEST(Sizing, TheCacheHasEightBitsOnlyBesideQuantisedWeightsWithoutBiases) {
+  StoredCheckpoint model;
+  EXPECT_EQ(tune({}, model).kv_type, KvType::q8);
+  EXPECT_EQ(tune({.weights = WeightType::bf16}, model).kv_type, KvType::f16);
+  model.shape.qkv_bias = true;
+  EXPECT_EQ(tune({}, model).kv_type, KvType::f16);
+  EXPECT_EQ(tune({.kv_type = KvType::q8}, model).kv_type, KvType::q8);
+}
+
 TEST(Sizing, APoolThatIsAskedForIsRoundedUpToBlocks) {
   EXPECT_EQ(limits_for({.kv_tokens = 33}).pool_blocks, 2);
   EXPECT_EQ(limits_for({.kv_memory = 2 * kGiB}).pool_blocks, 512);
