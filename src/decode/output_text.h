@@ -11,8 +11,10 @@ namespace paceline {
 /// The text of a sequence's output, up to its first stop string.
 class OutputText {
  public:
-  OutputText(const Vocabulary& vocabulary, const SamplingParams& params)
-      : params_(&params), detokenizer_(vocabulary) {}
+  /// `continued` is the prompt, if the output carries on its text.
+  OutputText(const Vocabulary& vocabulary, const SamplingParams& params,
+             std::span<const TokenId> continued)
+      : params_(&params), detokenizer_(vocabulary, continued) {}
 
   /// Returns whether the token completes a stop string, which it can only if `may_stop`.
   bool push(TokenId token, bool may_stop);

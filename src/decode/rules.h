@@ -44,6 +44,8 @@ struct Rules {
   /// The least of the request's own limit, the context's and the pool's; and which it was.
   int max_tokens = 0;
   FinishDetail at_limit = FinishDetail::max_tokens;
+  bool continues_prompt =
+      false;  ///< The output carries on the prompt's text: it is no new message.
   /// The constraint, once the engine has compiled it.
   std::shared_ptr<const grammar::Grammar> grammar;
 

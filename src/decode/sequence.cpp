@@ -17,7 +17,8 @@ Sequence::Sequence(const Rules& rules, const Vocabulary& vocabulary, std::vector
       tokens_(std::move(prompt)),
       prompt_length_(length()),
       penalties_(rules, tokens_),
-      text_(vocabulary, rules.params) {
+      text_(vocabulary, rules.params,
+            std::span(tokens_).first(rules.continues_prompt ? tokens_.size() : 0)) {
   if (rules.grammar) cursor_.emplace(*rules.grammar);
 }
 

@@ -77,6 +77,8 @@ RequestHandle EngineCore::submit(const Request& request) {
   order.id = next_id_++;
   order.prompt = tokenize(request.prompt);
   order.rules = make_rules(request.params, order.prompt, setting_);
+  const auto* chat = std::get_if<Chat>(&request.prompt);
+  order.rules.continues_prompt = chat == nullptr || chat->continue_final_message;
   if (const auto& constraint = request.params.constraint) {
     order.rules.grammar = grammars_.compile(*constraint);
   }

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import struct
 import unicodedata
 
@@ -18,6 +19,7 @@ from tokenizers import (
 )
 from tokenizers import pre_tokenizers as pre
 
+from commands import run_batch
 from text_driver import RefusedError, text_driver
 
 CONTRACTIONS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
@@ -316,3 +318,20 @@ def test_recorded_ids_of_published_vocabularies(driver, load, shared_data, name)
     for text, ids in zip(texts[:-1], recorded, strict=True):
         assert driver(encode=text)["ids"] == [int(token) for token in ids.split()], ascii(text)
     assert_same_ids(driver, reference, random_texts(6, 300))
+
+
+def test_a_completion_keeps_its_first_space_and_a_reply_drops_it(paceline, tiny_llama, tmp_path):
+    model = shutil.copytree(tiny_llama, tmp_path / "model")
+    tokenizer = Tokenizer(models.BPE({"▁": 0, "a": 1, "b": 2, "▁a": 3}, [("▁", "a")]))
+    tokenizer.pre_tokenizer = pre.Metaspace(prepend_scheme="first")
+    tokenizer.decoder = decoders.Metaspace(prepend_scheme="first")
+    tokenizer.save(str(model / "tokenizer.json"))
+    (model / "special_tokens_map.json").unlink()
+    (model / "tokenizer_config.json").write_text("{}")
+    (model / "chat_template.jinja").write_text("{{ messages[0].content }}")
+
+    forced = {"max_tokens": 2, "temperature": 0, "logit_bias": {"3": 100}}
+    chat = {"messages": [{"role": "user", "content": "a"}]}
+    completion, reply = run_batch(paceline, model, [{"prompt": "a"} | forced, chat | forced]).lines
+    assert completion["choices"][0]["text"] == " a a"
+    assert reply["choices"][0]["message"]["content"] == "a a"
