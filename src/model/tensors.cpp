@@ -72,6 +72,9 @@ LayerSpec layer_tensors(const ModelConfig& config, int layer) {
 
   if (!config.has_experts(layer)) {
     spec.mlp = mlp_spec(config, prefix + "mlp.", config.mlp_size);
+    // These write the residual's few huge values, and later take them away.
+    spec.mlp.down.sensitive =
+        layer < config.layers / 8 || layer >= config.layers - config.layers / 12;
     return spec;
   }
   const ExpertConfig& experts = config.experts;

@@ -24,6 +24,7 @@ struct MatrixSpec {
   MatrixRole role = MatrixRole::embedding;
   TensorSpecs weights;
   TensorSpecs biases;
+  bool sensitive = false;  ///< Its rounding errors cost the most, for its size.
 };
 
 struct MlpSpec {

@@ -15,11 +15,12 @@ namespace {
 
 /// The precision of one matrix, in a model that runs at `type`. An embedding that is also the head
 /// has the head's role.
-WeightType matrix_type(MatrixRole role, WeightType type) {
+WeightType matrix_type(const MatrixSpec& spec, WeightType type) {
   // An error in the head goes straight into the logits, with no later layer to average it out.
-  if (role == MatrixRole::head && type == WeightType::q4) return WeightType::q8;
+  if (type == WeightType::q4 && (spec.role == MatrixRole::head || spec.sensitive))
+    return WeightType::q8;
   // A router is tiny, and a small error in it swaps one whole expert for another.
-  return role == MatrixRole::router ? WeightType::f32 : type;
+  return spec.role == MatrixRole::router ? WeightType::f32 : type;
 }
 
 std::size_t tensor_bytes(const TensorView& matrix) {
@@ -147,7 +148,7 @@ class WeightLoader {
   Source source(const MatrixSpec& spec) const {
     const bool gated = spec.role == MatrixRole::gate_up;
     Source matrix{.fusion = gated ? Fusion::gated : Fusion::stacked,
-                  .type = matrix_type(spec.role, type_)};
+                  .type = matrix_type(spec, type_)};
     for (const TensorSpec& tensor : spec.weights) matrix.tensors.push_back(find(tensor));
     if (gated && matrix.tensors.size() == 1) matrix.tensors = halves_of(matrix.tensors[0]);
     matrix.requantised =
