@@ -5,6 +5,7 @@
 #   make test     run the C++ and Python tests
 #   make lint     check format and lint
 #   make test-clients, soak, fuzz   the server's slower checks; see docs/server.md
+#   make test-arm   the kernel and model tests for aarch64, under QEMU
 #   make peers    set up llama.cpp and OpenVINO GenAI
 #   make compare  time Paceline beside them; ARGS go to bench/compare.py
 
@@ -12,7 +13,7 @@ MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 FUZZ_SECONDS ?= 120
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all run test test-clients soak fuzz lint peers compare clean configure-tests build-tests
+.PHONY: all run test test-arm test-clients soak fuzz lint peers compare clean configure-tests build-tests
 
 all:
 	@scripts/install_packages.sh build
@@ -33,6 +34,10 @@ test-clients: all
 	@scripts/install_packages.sh test browser
 	@$(MAKE) .venv-clients/installed
 	.venv-clients/bin/python -m pytest -m clients tests/python/test_clients.py tests/python/test_server_page.py
+
+test-arm:
+	@scripts/install_packages.sh build arm
+	scripts/test_portable.sh
 
 soak: all
 	@scripts/install_packages.sh test
@@ -63,7 +68,7 @@ compare: all
 	python3 bench/compare.py $(ARGS)
 
 clean:
-	rm -rf build build-dev build-asan build-tsan build-cuda build-fuzz .venv .venv-clients
+	rm -rf build build-arm build-dev build-asan build-tsan build-cuda build-fuzz .venv .venv-clients
 
 configure-tests:
 	@scripts/install_packages.sh build test

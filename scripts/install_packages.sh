@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs whichever of a group's Debian or Ubuntu packages are missing, saying so first.
 #
-#   scripts/install_packages.sh build|test|lint|fuzz|browser...
+#   scripts/install_packages.sh build|test|lint|fuzz|browser|arm...
 set -euo pipefail
 
 # The server needs Boost 1.81, and Debian 12's default is older.
@@ -15,6 +15,7 @@ declare -rA PACKAGES=(
   [lint]="clang-format-14 clang-tidy-14"
   [fuzz]="clang-14 libclang-rt-14-dev"
   [browser]="chromium"
+  [arm]="g++-aarch64-linux-gnu qemu-user googletest"
 )
 
 wanted=()
