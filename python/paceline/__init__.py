@@ -1,0 +1,1 @@
+"""Paceline: an inference engine for language models."""
