@@ -1,0 +1,1 @@
+"""The drafter trainer behind `paceline-train`. Its modules are not a public interface."""
