@@ -77,6 +77,7 @@ void DevicePicks::grow(Buffer& buffer, std::size_t bytes) {
   constexpr std::size_t kLeastBytes = 1 << 14;
   if (bytes <= buffer.size()) return;
   Buffer larger(std::max(std::bit_ceil(bytes), kLeastBytes));
+  stream_.clear(larger);
   if (buffer.size() > 0) {
     check(cudaMemcpyAsync(larger.data(), buffer.data(), buffer.size(), cudaMemcpyDeviceToDevice,
                           stream_.get()),
