@@ -56,6 +56,9 @@ struct Result {
   int accepted_draft_tokens = 0;
   int rejected_draft_tokens = 0;
   std::string error;  ///< The cause, where a choice ended with FinishDetail::error.
+  /// Both count from when the request was queued. The first is unset if no token was made.
+  std::optional<double> first_token_seconds;
+  double seconds = 0;
 };
 
 /// What one choice has gained since its last piece. A choice's pieces add up to its Choice.

@@ -24,6 +24,7 @@ int Mailbox::post(int choice, const Sequence& sequence, std::optional<double> sc
   const int gained = sequence.generated() - static_cast<int>(posted.token_ids.size());
   if (progress.ended || (gained == 0 && !sequence.finish())) return 0;
 
+  if (gained > 0 && !result_.first_token_seconds) result_.first_token_seconds = age();
   catch_up(posted.text, sequence.settled_text());
   catch_up(posted.token_ids, sequence.output());
   catch_up(posted.logprobs, sequence.logprobs());
@@ -44,6 +45,8 @@ void Mailbox::close(Result summary) {
   {
     const std::lock_guard lock(mutex_);
     summary.choices = std::move(result_.choices);
+    summary.first_token_seconds = result_.first_token_seconds;
+    summary.seconds = age();
     result_ = std::move(summary);
     // A step may fail just after this request drew its last token.
     if (std::ranges::count(result_.choices, FinishDetail::error, &Choice::finish) == 0) {
@@ -93,6 +96,10 @@ void Mailbox::cancel() {
   const auto on_cancel = std::exchange(on_cancel_, nullptr);
   lock.unlock();
   if (on_cancel) on_cancel();
+}
+
+double Mailbox::age() const {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - opened_).count();
 }
 
 bool Mailbox::has_news() const { return std::ranges::any_of(progress_, &Progress::unread); }

@@ -40,10 +40,12 @@ class Mailbox {
     std::vector<bool> drafted;
   };
 
+  double age() const;
   bool has_news() const;
   std::optional<Piece> next_piece();
   Piece take_piece(int choice);
 
+  const std::chrono::steady_clock::time_point opened_ = std::chrono::steady_clock::now();
   std::mutex mutex_;
   std::condition_variable changed_;
   std::condition_variable closing_;  ///< Apart, so that a token does not wake who awaits the end.
