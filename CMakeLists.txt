@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(paceline VERSION 0.1.0 LANGUAGES CXX)
 
 option(PACELINE_TESTS "Build the tests and microbenchmarks" OFF)
+option(PACELINE_PYTHON "Build the Python extension (needs nanobind)" OFF)
 option(PACELINE_CUDA "Build the CUDA back end (needs nvcc)" OFF)
 set(PACELINE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
@@ -39,6 +40,11 @@ set_target_properties(paceline_command PROPERTIES OUTPUT_NAME paceline)
 target_link_libraries(paceline_command PRIVATE paceline_cli)
 
 include(cmake/Install.cmake)
+include(cmake/Packages.cmake)
+
+if(PACELINE_PYTHON)
+  include(cmake/Python.cmake)
+endif()
 
 if(PACELINE_TESTS)
   enable_testing()

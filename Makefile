@@ -2,7 +2,11 @@
 #
 #   make          build build/paceline and the library
 #   make run      build, fetch MODEL and answer examples/requests.jsonl
+#   make python   build the Python extension, for PYTHONPATH=python
+#   make wheel    build a wheel in dist/, with its shared libraries bundled (Linux)
+#   make packages build a tarball and a .deb in dist/
 #   make test     run the C++ and Python tests
+#   make test-all also test-debug, test-packages and test-scaling; see CONTRIBUTING.md
 #   make lint     check format and lint
 #   make test-clients, soak, fuzz   the server's slower checks; see docs/server.md
 #   make test-arm   the kernel and model tests for aarch64, under QEMU
@@ -13,7 +17,12 @@ MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 FUZZ_SECONDS ?= 120
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all run test test-arm test-clients soak fuzz lint peers compare clean configure-tests build-tests
+WITH_PYTHON = -D PACELINE_PYTHON=ON -D Python_EXECUTABLE="$(CURDIR)/.venv/bin/python"
+PIP_INSTALL = -m pip install --quiet --no-compile --disable-pip-version-check
+LIBRARY_TESTS = tests/python/test_install.py tests/python/test_python_*.py
+
+.PHONY: all run python wheel packages test test-all test-library test-debug test-packages test-scaling \
+        test-arm test-clients soak fuzz lint peers compare clean configure-tests build-tests
 
 all:
 	@scripts/install_packages.sh build
@@ -24,11 +33,53 @@ run: all
 	build/paceline batch "$(MODEL)" -i examples/requests.jsonl -o build/answers.jsonl
 	@cmake -D REQUESTS=examples/requests.jsonl -D ANSWERS=build/answers.jsonl -P examples/show.cmake
 
+python:
+	@scripts/install_packages.sh build python
+	@$(MAKE) .venv/nanobind
+	cmake --preset release --log-level=WARNING $(WITH_PYTHON)
+	cmake --build --preset release --target paceline_command paceline_library paceline_python
+
+wheel:
+	@scripts/install_packages.sh build python
+	@$(MAKE) .venv-wheel/installed
+	rm -rf build-wheel dist/*.whl
+	SKBUILD_BUILD_DIR=build-wheel .venv-wheel/bin/python -m pip wheel --no-deps -w build-wheel/plain .
+	PATH="$(CURDIR)/.venv-wheel/bin:$$PATH" auditwheel repair -w dist build-wheel/plain/*.whl
+
+packages: all
+	@scripts/install_packages.sh deb
+	cpack --config build/CPackConfig.cmake -B build/packages
+	mkdir -p dist && cp build/packages/paceline* dist
+
 # Python's packages install while the C++ compiles.
 test: configure-tests
 	@$(MAKE) -j2 build-tests .venv/installed
 	ctest --preset release
 	.venv/bin/python -m pytest
+
+test-all:
+	@set -e; for part in test test-debug test-packages test-scaling; do $(MAKE) $$part; done
+
+# The part of `test` that covers the installed library and the Python package.
+test-library: python
+	@$(MAKE) .venv/installed
+	.venv/bin/python -m pytest $(LIBRARY_TESTS)
+
+test-debug:
+	@scripts/install_packages.sh build python
+	@$(MAKE) .venv/installed
+	cmake --preset debug --log-level=WARNING $(WITH_PYTHON)
+	cmake --build --preset debug
+	PACELINE_BUILD_DIR=build-debug .venv/bin/python -m pytest $(LIBRARY_TESTS)
+
+test-packages: wheel packages
+	@$(MAKE) .venv/installed
+	.venv/bin/python -m pytest -m packages tests/python/test_packages.py
+
+test-scaling: python
+	@scripts/install_packages.sh proxy
+	@$(MAKE) .venv/ray
+	.venv/bin/python -m pytest -m scaling tests/python/test_ray.py tests/python/test_proxy.py
 
 test-clients: all
 	@scripts/install_packages.sh test browser
@@ -68,18 +119,28 @@ compare: all
 	python3 bench/compare.py $(ARGS)
 
 clean:
-	rm -rf build build-arm build-dev build-asan build-tsan build-cuda build-fuzz .venv .venv-clients
+	rm -rf build build-arm build-dev build-debug build-asan build-tsan build-cuda build-fuzz build-wheel \
+	  dist .venv .venv-clients .venv-wheel
 
 configure-tests:
-	@scripts/install_packages.sh build test
-	cmake --preset release --log-level=WARNING -D PACELINE_TESTS=ON
+	@scripts/install_packages.sh build test python
+	@$(MAKE) .venv/nanobind
+	cmake --preset release --log-level=WARNING -D PACELINE_TESTS=ON $(WITH_PYTHON)
 
 build-tests:
 	cmake --build --preset release
 
+# Configuring needs only this, and need not wait for PyTorch.
+.venv/nanobind: tests/python/requirements.txt
+	test -x .venv/bin/pip || python3 -m venv .venv
+	.venv/bin/python $(PIP_INSTALL) -c $^ nanobind
+	@touch $@
+
 .venv/installed: tests/python/requirements.txt
+.venv/ray: tests/python/requirements.txt tests/python/requirements-ray.txt
 .venv-clients/installed: tests/python/requirements-clients.txt
-.venv/installed .venv-clients/installed:
-	python3 -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --no-compile --disable-pip-version-check -r $^
+.venv-wheel/installed: tests/python/requirements-wheel.txt
+.venv/installed .venv/ray .venv-clients/installed .venv-wheel/installed:
+	test -x $(@D)/bin/pip || python3 -m venv $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) $(addprefix -r ,$^)
 	@touch $@

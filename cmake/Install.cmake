@@ -1,5 +1,5 @@
-# What `cmake --install` gives: the command, the public headers, and one shared library that needs
-# none of Paceline's dependencies on its user's include path.
+# What `cmake --install` gives: the command, the samples, the public headers, and one shared library
+# that needs none of Paceline's dependencies on its user's include path.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -15,9 +15,21 @@ set_target_properties(paceline_library PROPERTIES
   VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
+if(APPLE)
+  set(exports "${PROJECT_SOURCE_DIR}/cmake/exports-apple.txt")
+  target_link_options(paceline_library PRIVATE "LINKER:-exported_symbols_list,${exports}")
+else()
+  set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+  target_link_options(paceline_library PRIVATE "LINKER:--version-script=${exports}")
+endif()
+set_target_properties(paceline_library PROPERTIES LINK_DEPENDS "${exports}")
+
 install(TARGETS paceline_command)
 install(TARGETS paceline_library EXPORT paceline)
 install(DIRECTORY include/paceline TYPE INCLUDE)
+install(DIRECTORY samples DESTINATION "${CMAKE_INSTALL_DATADIR}/paceline" PATTERN __pycache__ EXCLUDE)
+install(FILES examples/haproxy.cfg DESTINATION "${CMAKE_INSTALL_DATADIR}/paceline")
+install(FILES LICENSE TYPE DOC)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/paceline")
 install(EXPORT paceline NAMESPACE paceline:: FILE paceline-config.cmake DESTINATION "${package_folder}")

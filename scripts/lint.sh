@@ -10,7 +10,7 @@ check() {
 }
 
 check_format() {
-  find include src tests bench examples -regex '.*\.\(h\|cpp\|cu\|cuh\|inc\)' -print0 |
+  find include src tests bench python samples -regex '.*\.\(h\|cpp\|cu\|cuh\|inc\)' -print0 |
     xargs -0 clang-format-14 --dry-run --Werror
 }
 

@@ -29,6 +29,8 @@ foreach(suite IN LISTS suites)
   add_subdirectory("${folder}")
 endforeach()
 
-# Known to this build so that it is linted. The Python tests build it against an installation.
-add_executable(example_ask EXCLUDE_FROM_ALL "${PROJECT_SOURCE_DIR}/examples/library/ask.cpp")
-target_link_libraries(example_ask PRIVATE paceline::paceline)
+# Known to this build so that they are linted. The Python tests build them against an installation.
+file(GLOB samples CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/samples/cpp/*.cpp")
+add_library(samples OBJECT EXCLUDE_FROM_ALL ${samples})
+set_target_properties(samples PROPERTIES UNITY_BUILD OFF)
+target_link_libraries(samples PRIVATE paceline::paceline)

@@ -1,1 +1,49 @@
-"""Paceline: an inference engine for language models."""
+"""Paceline: an inference engine for language models.
+
+from paceline import LLM, SamplingParams
+
+llm = LLM("HuggingFaceTB/SmolLM2-360M-Instruct")
+for result in llm.generate(["Once upon a time"], SamplingParams(max_tokens=50)):
+    print(result.outputs[0].text)
+"""
+
+from ._engine_args import EngineArgs
+from ._llm import LLM
+from ._llm_engine import LLMEngine
+from ._streams import MultiStream, Stream
+from ._tokenizer import Tokenizer
+from .outputs import (
+    BeamSearchOutput,
+    BeamSearchSequence,
+    CompletionOutput,
+    EngineStats,
+    Logprob,
+    Piece,
+    RequestMetrics,
+    RequestOutput,
+    ToolCall,
+)
+from .sampling_params import BeamSearchParams, SamplingParams, StructuredOutputsParams
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "LLM",
+    "BeamSearchOutput",
+    "BeamSearchParams",
+    "BeamSearchSequence",
+    "CompletionOutput",
+    "EngineArgs",
+    "EngineStats",
+    "LLMEngine",
+    "Logprob",
+    "MultiStream",
+    "Piece",
+    "RequestMetrics",
+    "RequestOutput",
+    "SamplingParams",
+    "Stream",
+    "StructuredOutputsParams",
+    "Tokenizer",
+    "ToolCall",
+]

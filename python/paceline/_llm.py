@@ -1,0 +1,177 @@
+"""A model that runs on its own thread."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ._json import wrong_type
+from ._loaded import LoadedModel
+from ._news import Courier
+from ._progress import StatusLine
+from ._prompts import (
+    Conversation,
+    ManyParams,
+    Prompt,
+    Prompts,
+    as_list,
+    list_prompts,
+    many_params_fields,
+    params_fields,
+    prompt_fields,
+)
+from ._requests import WAIT_MILLISECONDS, Request
+from ._streams import MultiStream, Stream
+from .outputs import BeamSearchOutput, BeamSearchSequence, RequestOutput
+from .sampling_params import BeamSearchParams, SamplingParams
+
+# Requests to a call of the extension. Ctrl-C is handled between calls.
+_SUBMIT_TOGETHER = 64
+
+
+class LLM(LoadedModel):
+    """A loaded model and its continuous batch. Calls from any threads share that batch.
+
+    A prompt is text, token ids, a list of chat messages, or a dict with "prompt",
+    "prompt_token_ids" or "messages". Beside "messages" may stand the keywords of `chat`.
+    """
+
+    def __init__(self, model: str | os.PathLike[str], **options: Any) -> None:
+        """Loads a Hugging Face name, a folder or a GGUF file. `EngineArgs` lists the options."""
+        super().__init__(model, options, own_thread=True)
+        self._courier = Courier(self._engine)
+
+    def get_default_sampling_params(self) -> SamplingParams:
+        """What a call without `sampling_params` uses."""
+        return SamplingParams()
+
+    def generate(
+        self, prompts: Prompts, sampling_params: ManyParams = None, *, use_tqdm: bool = True
+    ) -> list[RequestOutput]:
+        """Runs one prompt or many, and returns the results in the prompts' order.
+
+        `sampling_params` is one for all or one for each. `use_tqdm` shows a progress bar. A bad
+        prompt raises, and cancels the others; so does Ctrl-C.
+        """
+        requests = self._submit(list_prompts(prompts), sampling_params)
+        try:
+            if use_tqdm and requests:
+                return self._results_with_progress(requests)
+            return [request.result() for request in requests]
+        except BaseException:
+            _cancel(requests)  # A notebook keeps the traceback, and with it the handles.
+            raise
+
+    def chat(
+        self,
+        messages: Conversation | Sequence[Conversation],
+        sampling_params: ManyParams = None,
+        *,
+        use_tqdm: bool = True,
+        tools: Sequence[Mapping[str, Any]] | None = None,
+        tool_choice: str | Mapping[str, Any] | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
+        add_generation_prompt: bool | None = None,
+        continue_final_message: bool = False,
+        parse_special_tokens: bool = False,
+    ) -> list[RequestOutput]:
+        """As `generate`, for one conversation or many, with messages and tools as at OpenAI."""
+        items = as_list(messages, "messages", "a list of messages, or a list of such lists")
+        is_many = items and not isinstance(items[0], Mapping | str)
+        settings = {
+            "tools": tools,
+            "tool_choice": tool_choice,
+            "chat_template_kwargs": chat_template_kwargs,
+            "add_generation_prompt": add_generation_prompt,
+            "continue_final_message": continue_final_message,
+            "parse_special_tokens": parse_special_tokens,
+        }
+        prompts = [
+            {"messages": as_list(conversation, "messages", "a list of messages"), **settings}
+            for conversation in (items if is_many else [items])
+        ]
+        return self.generate(prompts, sampling_params, use_tqdm=use_tqdm)
+
+    def beam_search(
+        self, prompts: Prompts, params: BeamSearchParams, *, use_tqdm: bool = False
+    ) -> list[BeamSearchOutput]:
+        """Beam search in vLLM's form. The beams and their order are those of transformers."""
+        if not isinstance(params, BeamSearchParams):
+            raise wrong_type("params", "a BeamSearchParams", params)
+        results = self.generate(prompts, params._sampling_params(), use_tqdm=use_tqdm)
+        return [BeamSearchOutput(self._beams(result)) for result in results]
+
+    def stream(self, prompt: Prompt, sampling_params: SamplingParams | None = None) -> Stream:
+        """Starts one request. Read its pieces with `for` or `async for`."""
+        fields = params_fields(sampling_params) | prompt_fields(prompt)
+        return Stream(self, [self._submit_one(fields)])
+
+    def stream_many(self, prompts: Prompts, sampling_params: ManyParams = None) -> MultiStream:
+        """Starts many requests. Read (a prompt's index, a piece) with `for` or `async for`."""
+        return MultiStream(self, self._submit(list_prompts(prompts), sampling_params))
+
+    def _submit(self, prompts: list[Prompt], sampling_params: ManyParams) -> list[Request]:
+        """All of them, or none."""
+        fields = []
+        for place, params in enumerate(many_params_fields(sampling_params, len(prompts))):
+            try:
+                fields.append(params | prompt_fields(prompts[place]))
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"prompts[{place}]: {error}") from None
+
+        requests: list[Request] = []
+        answers: list[Request | str] = []
+        try:
+            for start in range(0, len(fields), _SUBMIT_TOGETHER):
+                answers = self._try_submit(fields[start : start + _SUBMIT_TOGETHER])
+                for place, answer in enumerate(answers, start):
+                    if isinstance(answer, str):
+                        raise ValueError(f"prompts[{place}]: {answer}")
+                    requests.append(answer)
+        except BaseException:
+            _cancel([*requests, *(answer for answer in answers if isinstance(answer, Request))])
+            raise
+        return requests
+
+    def _results_with_progress(self, requests: list[Request]) -> list[RequestOutput]:
+        results: list[RequestOutput] = []
+        line, start = StatusLine(), time.monotonic()
+
+        def show(done: int, extra: str = "") -> None:
+            seconds = time.monotonic() - start
+            line.show(done, len(requests), f"{done:,}/{len(requests):,} in {seconds:.1f} s{extra}")
+
+        try:
+            for place, request in enumerate(requests):
+                while not request.handle.wait(WAIT_MILLISECONDS) or line.is_due():
+                    if line.is_due():
+                        # Requests start in order, so those far ahead cannot have ended.
+                        ahead = requests[place : place + 1024]
+                        show(place + sum(other.handle.has_ended() for other in ahead))
+                results.append(request.result())
+            tokens = sum(len(choice.token_ids) for result in results for choice in result.outputs)
+            speed = tokens / max(max(result.metrics.seconds for result in results), 1e-9)
+            show(len(results), f", {tokens:,} tokens, {speed:,.0f} tokens/s")
+        finally:
+            line.end()
+        return results
+
+    def _beams(self, result: RequestOutput) -> list[BeamSearchSequence]:
+        prompt = self._tokenizer._native.decode(result.prompt_token_ids)
+        return [
+            BeamSearchSequence(
+                tokens=result.prompt_token_ids + beam.token_ids,
+                text=(prompt if result.prompt is None else result.prompt) + beam.text,
+                cum_logprob=beam.cumulative_logprob or 0.0,
+                score=beam.score or 0.0,
+                finish_reason=beam.finish_reason,
+            )
+            for beam in result.outputs
+        ]
+
+
+def _cancel(requests: Sequence[Request]) -> None:
+    for request in requests:
+        request.handle.cancel()
