@@ -3,6 +3,7 @@
 #include <span>
 #include <string_view>
 
+#include "formats/json_file.h"
 #include "formats/model_config.h"
 
 namespace paceline {
@@ -24,5 +25,8 @@ inline constexpr std::string_view kCommonSettings = R"({
 
 std::span<const Family> families();
 const Family* find_family(std::string_view model_type);
+
+/// A decoder of the family, with the sizes and settings in `object`. Errors call that `where`.
+ModelConfig read_settings(const Family& family, const Json& object, const std::string& where);
 
 }  // namespace paceline

@@ -197,9 +197,12 @@ ModelConfig read_model_config(const std::filesystem::path& folder) {
   const auto text =
       file.string("model_type") == kMultimodalType ? file.object("text_config") : std::nullopt;
   if (text) refuse_unsupported(*text);
+  return read_settings(family, text ? json.at("text_config") : json, text.value_or(file).where());
+}
 
-  const Json settings = settings_of(family, text ? json.at("text_config") : json);
-  const JsonFields fields(settings, text.value_or(file).where());
+ModelConfig read_settings(const Family& family, const Json& object, const std::string& where) {
+  const Json settings = settings_of(family, object);
+  const JsonFields fields(settings, where);
   ModelConfig config = family.traits;
   config.vocabulary = required_size(fields, "vocab_size", kMaxTokens);
   config.hidden_size = required_size(fields, "hidden_size", kMaxWidth);

@@ -1,6 +1,5 @@
 #include "formats/safetensors.h"
 
-#include <bit>
 #include <cstring>
 #include <limits>
 #include <string_view>
@@ -11,8 +10,6 @@
 
 namespace paceline {
 namespace {
-
-static_assert(std::endian::native == std::endian::little, "tensors are read in place");
 
 constexpr std::size_t kLengthBytes = sizeof(std::uint64_t);
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
@@ -39,13 +36,6 @@ std::string_view header_of(std::span<const std::byte> bytes, const std::string& 
   return file.substr(kLengthBytes, length);
 }
 
-std::optional<ElementType> element_type_named(const std::string& dtype) {
-  if (dtype == "F32") return ElementType::f32;
-  if (dtype == "F16") return ElementType::f16;
-  if (dtype == "BF16") return ElementType::bf16;
-  return std::nullopt;
-}
-
 std::vector<std::int64_t> sizes_in(const JsonFields& entry, const char* key) {
   const Json* list = entry.find(key);
   if (list == nullptr || !list->is_array()) entry.refuse(key, "a list of sizes");
@@ -58,54 +48,29 @@ std::vector<std::int64_t> sizes_in(const JsonFields& entry, const char* key) {
   return sizes;
 }
 
-bool fills_exactly(const TensorView& tensor, std::int64_t bytes) {
-  auto needed = static_cast<std::int64_t>(element_bytes(tensor.type));
-  for (const std::int64_t side : tensor.shape) {
-    if (__builtin_mul_overflow(needed, side, &needed)) return false;
-  }
-  return needed == bytes;
-}
-
 }  // namespace
 
-SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : name_(path), file_(path) {
-  const std::span<const std::byte> bytes = file_.bytes();
-  const std::string_view header_text = header_of(bytes, name_);
+SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : TensorFile(path) {
+  const std::string_view header_text = header_of(bytes(), name());
   const std::size_t data_start = kLengthBytes + header_text.size();
-  const Json header = parse_json(header_text, "the header of " + name_);
-  if (!header.is_object()) fail(ErrorKind::bad_model, "the header of {} is not an object", name_);
+  const Json header = parse_json(header_text, "the header of " + name());
+  if (!header.is_object()) fail(ErrorKind::bad_model, "the header of {} is not an object", name());
 
   for (const auto& [tensor, description] : header.items()) {
     if (tensor == "__metadata__") continue;
-    const JsonFields entry(description, fmt::format("{}: tensor {}", name_, excerpt(tensor)));
+    const JsonFields entry(description, fmt::format("{}: tensor {}", name(), excerpt(tensor)));
     const std::vector<std::int64_t> range = sizes_in(entry, "data_offsets");
     if (range.size() != 2 || range[0] > range[1])
       entry.refuse("data_offsets", "a start and an end");
     const std::uint64_t end = data_start + static_cast<std::uint64_t>(range[1]);
-    if (end > bytes.size()) fail_cut_short(name_, end, bytes.size());
+    if (end > bytes().size()) fail_cut_short(name(), end, bytes().size());
 
     const std::optional<std::string> dtype = entry.string("dtype");
     if (!dtype) entry.refuse("dtype", "a string");
-    const std::optional<ElementType> type = element_type_named(*dtype);
-    if (!type) {
-      unsupported_types_[tensor] = excerpt(*dtype);
-      continue;
-    }
-    const TensorView view{*type, sizes_in(entry, "shape"), bytes.data() + data_start + range[0]};
-    if (!fills_exactly(view, range[1] - range[0])) {
-      entry.refuse("shape", fmt::format("that of {} bytes of {}", range[1] - range[0], *dtype));
-    }
-    tensors_[tensor] = view;
+    const auto content = bytes().subspan(data_start + range[0], range[1] - range[0]);
+    if (!add(tensor, {*dtype, sizes_in(entry, "shape"), content}))
+      entry.refuse("shape", fmt::format("that of {} bytes of {}", content.size(), *dtype));
   }
-}
-
-std::optional<TensorView> SafetensorsFile::find(const std::string& tensor) const {
-  if (const auto found = tensors_.find(tensor); found != tensors_.end()) return found->second;
-  if (const auto found = unsupported_types_.find(tensor); found != unsupported_types_.end()) {
-    fail(ErrorKind::bad_model, "{}: tensor {} must be F32, F16 or BF16, but is {}", name_, tensor,
-         found->second);
-  }
-  return std::nullopt;
 }
 
 std::map<std::string, std::string> read_shard_index(const std::filesystem::path& path) {

@@ -3,8 +3,10 @@
 #include "base/error.h"
 #include "base/files.h"
 #include "formats/gguf/config.h"
+#include "formats/head_files.h"
 #include "formats/model_config.h"
 #include "formats/safetensors.h"
+#include "formats/torch_file.h"
 #include "hub/quants.h"
 #include "hub/snapshot.h"
 
@@ -19,6 +21,14 @@ void fetch_weights(Snapshot& snapshot) {
   for (const auto& [tensor, shard] : read_shard_index(snapshot.folder() / kShardIndexFile)) {
     snapshot.require(shard);
   }
+}
+
+std::filesystem::path fetch_head(Snapshot& snapshot) {
+  if (!may_be_head(snapshot.folder())) return snapshot.folder();
+  snapshot.fetch_if_present(kDraftVocabularyFile);
+  if (!snapshot.fetch_if_present(kWeightsFile) && !snapshot.fetch_if_present(kShardIndexFile))
+    snapshot.require(kTorchWeightsFile);
+  return snapshot.folder();
 }
 
 std::filesystem::path fetch_gguf(Snapshot& snapshot, const std::string& first, ModelFiles files) {
@@ -53,6 +63,7 @@ std::filesystem::path resolve_model(const std::string& model, ModelFiles files,
   Snapshot snapshot(HubSettings::from_environment(), *name, reporter);
   if (!name->quant.empty()) return fetch_gguf(snapshot, choose_gguf(snapshot, *name), files);
   snapshot.require("config.json");
+  if (files == ModelFiles::head) return fetch_head(snapshot);
   // A model that cannot be run is refused before gigabytes are fetched.
   if (files == ModelFiles::all) read_model_config(snapshot.folder());
   for (const char* file :

@@ -10,6 +10,7 @@ namespace paceline {
 enum class ModelFiles {
   text,  ///< The configs, the tokenizer and the chat template.
   all,   ///< Those and the weights.
+  head,  ///< The config, and the weights too if they may be a drafting head's.
 };
 
 /// Turns a folder, a GGUF file or a Hugging Face name ("owner/name", then perhaps "@revision", then

@@ -1,0 +1,64 @@
+#include "formats/tensor_file.h"
+
+#include <bit>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+#include "formats/json_fields.h"
+
+namespace paceline {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "tensors are read in place");
+
+std::optional<ElementType> element_type_named(const std::string& dtype) {
+  if (dtype == "F32") return ElementType::f32;
+  if (dtype == "F16") return ElementType::f16;
+  if (dtype == "BF16") return ElementType::bf16;
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::int64_t TensorFile::bytes_per_element(const std::string& dtype) {
+  if (dtype == "I64") return sizeof(std::int64_t);
+  const std::optional<ElementType> type = element_type_named(dtype);
+  return type ? static_cast<std::int64_t>(element_bytes(*type)) : 0;
+}
+
+bool TensorFile::add(const std::string& tensor, Entry entry) {
+  if (std::int64_t needed = bytes_per_element(entry.dtype); needed > 0) {
+    for (const std::int64_t side : entry.shape) {
+      if (__builtin_mul_overflow(needed, side, &needed)) return false;
+    }
+    if (needed != std::ssize(entry.bytes)) return false;
+  }
+  tensors_[tensor] = std::move(entry);
+  return true;
+}
+
+std::optional<TensorView> TensorFile::find(const std::string& tensor) const {
+  if (!contains(tensor)) return std::nullopt;
+  const Entry& entry = tensors_.at(tensor);
+  const std::optional<ElementType> type = element_type_named(entry.dtype);
+  if (!type) {
+    fail(ErrorKind::bad_model, "{}: tensor {} must be F32, F16 or BF16, but is {}", name_, tensor,
+         excerpt(entry.dtype));
+  }
+  return TensorView{*type, entry.shape, entry.bytes.data()};
+}
+
+std::optional<std::vector<std::int64_t>> TensorFile::find_integers(
+    const std::string& tensor) const {
+  if (!contains(tensor)) return std::nullopt;
+  const Entry& entry = tensors_.at(tensor);
+  if (entry.dtype != "I64" || entry.shape.size() != 1 || entry.bytes.empty()) {
+    fail(ErrorKind::bad_model, "{}: tensor {} must be a list of I64", name_, tensor);
+  }
+  std::vector<std::int64_t> values(entry.shape[0]);
+  std::memcpy(values.data(), entry.bytes.data(), entry.bytes.size());
+  return values;
+}
+
+}  // namespace paceline

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/files.h"
+#include "base/tensor_view.h"
+
+namespace paceline {
+
+/// A mapped file and its named tensors. A format's reader derives from it and lists them.
+class TensorFile {
+ public:
+  const std::string& name() const { return name_; }
+  bool contains(const std::string& tensor) const { return tensors_.contains(tensor); }
+
+  /// Throws for a tensor that is not of floats. Such a one is harmless until it is wanted.
+  std::optional<TensorView> find(const std::string& tensor) const;
+  /// The same for a list of 64-bit integers.
+  std::optional<std::vector<std::int64_t>> find_integers(const std::string& tensor) const;
+
+ protected:
+  struct Entry {
+    std::string dtype;  ///< As safetensors spells it.
+    std::vector<std::int64_t> shape;
+    std::span<const std::byte> bytes;
+  };
+
+  explicit TensorFile(const std::filesystem::path& path) : name_(path), file_(path) {}
+
+  std::span<const std::byte> bytes() const { return file_.bytes(); }
+  /// Returns false if the type is one that can be read, and the shape does not fill the bytes.
+  bool add(const std::string& tensor, Entry entry);
+
+  /// 0 for a type that cannot be read.
+  static std::int64_t bytes_per_element(const std::string& dtype);
+
+ private:
+  std::string name_;
+  MappedFile file_;
+  std::map<std::string, Entry> tensors_;
+};
+
+}  // namespace paceline
