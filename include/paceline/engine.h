@@ -63,7 +63,7 @@ struct EngineOptions {
   std::optional<int> max_batch_tokens;  ///< Most rows in a step.
   bool prefix_cache = true;
   std::optional<int> steps_per_schedule;
-  /// Any of "none", "lookup", and the name or folder of a draft model.
+  /// Any of "none", "lookup", and the name or folder of a draft model, EAGLE-3 head or ReDrafter.
   std::vector<std::string> draft = {"lookup"};
   std::optional<int> draft_tokens;  ///< A fixed number of draft nodes for each sequence.
   std::string device = "cpu";

@@ -102,6 +102,9 @@ struct Request {
   SamplingParams params;
   /// Requests with different salts share no cached prefix, and nothing that a drafter remembers.
   std::string cache_salt;
+  /// Text that the output is expected to resemble, such as a file to be edited. It changes only the
+  /// speed. At most 1 MiB.
+  std::string prediction;
 };
 
 }  // namespace paceline

@@ -25,15 +25,17 @@ struct Work {
   int sequences;
   int context;
   int rows;
+  int guesses = 0;  ///< On the first sequence alone.
   std::vector<double> seconds;
 
   int blocks_each() const { return divide_up(context + rows, kBlockTokens); }
-  int tokens() const { return sequences * rows; }
+  int tokens() const { return sequences * rows + guesses; }
 };
 
 std::vector<Work> work_that_fits(int context, int pool_blocks) {
   std::vector<Work> all = {{"1 stream", 1, 48, 1},       {"4 streams", 4, 48, 1},
                            {"8 streams", 8, 48, 1},      {"16 streams", 16, 48, 1},
+                           {"23 streams", 23, 48, 1},    {"8 streams and 15 guesses", 8, 48, 1, 15},
                            {"32 streams", 32, 48, 1},    {"1 stream at 4,000 tokens", 1, 4000, 1},
                            {"prompt of 512", 1, 0, 512}, {"128 more after 4,000", 1, 4000, 128}};
   std::erase_if(all, [&](const Work& work) {
@@ -52,8 +54,12 @@ double time_pass(Model& model, const Work& work) {
     for (int i = 0; i < work.rows; ++i) {
       tokens[i] = static_cast<TokenId>(mix_bits(sequence + i) % model.vocabulary());
     }
-    draws.push_back(
-        {.logit_row = batch.want_logits(batch.add_sequence(blocks, work.context, tokens))});
+    int row = batch.add_sequence(blocks, work.context, tokens);
+    draws.push_back({.logit_row = batch.want_logits(row)});
+    for (int guess = 0; sequence == 0 && guess < work.guesses; ++guess) {
+      row = batch.add_draft(tokens[0], row);
+      draws.push_back({.logit_row = batch.want_logits(row)});
+    }
   }
   const Stopwatch stopwatch;
   model.forward(batch);
@@ -78,14 +84,15 @@ double operations_of(const ModelConfig& config, const Work& work) {
   const double hidden = config.hidden_size;
   const double qkv = hidden * (config.query_heads + 2 * config.kv_heads) * config.head_size;
   const ExpertConfig& experts = config.experts;
-  double products = work.sequences * hidden * config.vocabulary;
+  const int logit_rows = work.sequences + work.guesses;
+  double products = logit_rows * hidden * config.vocabulary;
   for (int layer = 0; layer < config.layers; ++layer) {
     const double mlp = config.has_experts(layer)
                            ? experts.count + 3.0 * experts.chosen * experts.mlp_size
                            : 3.0 * config.mlp_size;
     const double rest = hidden * (config.query_heads * config.head_size + mlp);
     products +=
-        work.tokens() * qkv + (layer + 1 < config.layers ? work.tokens() : work.sequences) * rest;
+        work.tokens() * qkv + (layer + 1 < config.layers ? work.tokens() : logit_rows) * rest;
   }
   return 2 * products;
 }

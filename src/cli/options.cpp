@@ -83,7 +83,7 @@ Options engine_options(EngineOptions& engine) {
       flag("--no-prefix-cache", engine.prefix_cache, false, "Compute every prompt afresh"),
       integer("--steps-per-schedule", engine.steps_per_schedule, 1,
               "Steps that one plan may serve"),
-      {"--draft", "LIST", "none, lookup (default), a draft model, or a,b",
+      {"--draft", "LIST", "none, lookup (default), a model or head, or a,b",
        [&engine](Text given) { engine.draft = parse_list(given); }},
       integer("--draft-tokens", engine.draft_tokens, 0, "Fixed draft size (default: what pays)"),
       choice<std::string_view>("--device", engine.device, {{"cpu", "cpu"}, {"cuda", "cuda"}},

@@ -18,6 +18,7 @@ void Budget::open(std::span<const SequenceView> sequences, const StepOutlook& ou
   sequences_ = sequences;
   outlook_ = outlook;
   spent_ = 0;
+  wants_rankings_ = false;
   trees_.resize(std::max(trees_.size(), sequences.size()));
   places_.resize(trees_.size());
   for (GuessTree& tree : trees_) tree.clear();

@@ -32,6 +32,10 @@ class Budget {
   /// How long a step of these sequences takes, without prompts or guesses.
   double plain_seconds() const { return costs_.seconds(decoding_); }
 
+  /// Has the target list its likeliest tokens for each row of this step.
+  void ask_for_rankings() { wants_rankings_ = true; }
+  bool wants_rankings() const { return wants_rankings_; }
+
   /// Counts time that a drafter has spent on this step.
   void spend(double seconds) { spent_ += seconds; }
   /// The best rate to be had from the trees, if there were also guesses of `more_reach` that took
@@ -58,6 +62,7 @@ class Budget {
   PassSize decoding_;  ///< A step of these sequences alone, without prompts or guesses.
   float least_reach_ = 0;
   double spent_ = 0;
+  bool wants_rankings_ = false;
   std::vector<GuessTree> trees_;
   std::vector<Offer> offers_;
   std::vector<float> reaches_;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "backend/sampling.h"
+#include "base/batch.h"
 
 namespace paceline {
 
@@ -22,6 +23,12 @@ struct SequenceView {
   int max_depth = 0;  ///< A deeper guess could not be used: a limit or the context ends there.
   std::optional<int> fixed_nodes;   ///< Exactly this many guesses, as far as drafters have them.
   std::span<const TokenId> forced;  ///< Text that a grammar requires next, as likely tokens.
+  std::span<const TokenId> prediction;  ///< What its user expects the output to be like.
+  // Where the target's keys, values and features are, and for how many of the tokens.
+  std::span<const BlockId> blocks;
+  int computed = 0;
+
+  bool samples() const { return filter.temperature > 0; }
 };
 
 /// One guess in a tree. Parents come before their children, and siblings differ in their token.
@@ -39,6 +46,10 @@ class Drafter {
 
   /// Adds guesses to the budget's trees, as far as the budget says that they can pay.
   virtual void propose(Budget& budget) = 0;
+  /// Tells what the target thought likeliest after two tokens, if Budget::ask_for_rankings was
+  /// called.
+  virtual void overhear(const SequenceView& /*sequence*/, TokenId /*previous*/, TokenId /*last*/,
+                        std::span<const RankedToken> /*best*/) {}
   /// The sequence has ended. It may never have been shown to `propose`.
   virtual void release(const SequenceView& sequence) = 0;
 };

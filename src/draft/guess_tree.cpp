@@ -15,6 +15,17 @@ int GuessTree::child(int parent, TokenId token) const {
   return static_cast<int>(found - nodes_.begin());
 }
 
+float GuessTree::chance(int parent, TokenId token) const {
+  const int index = child(parent, token);
+  return index < std::ssize(nodes_) ? nodes_[index].chance : 0;
+}
+
+float GuessTree::covered(int parent) const {
+  float sum = 0;
+  for (const Node& node : nodes_) sum += node.parent == parent ? node.chance : 0;
+  return std::min(sum, 1.0F);
+}
+
 int GuessTree::add(int parent, TokenId token, float score, Calibration& calibration) {
   const int index = child(parent, token);
   if (index == std::ssize(nodes_)) nodes_.push_back({token, parent, depth(parent) + 1, 0, 0});

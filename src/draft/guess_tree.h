@@ -33,6 +33,11 @@ class GuessTree {
   /// drafter is judged even in a step where none of its guesses got a row.
   void learn(std::span<const TokenId> gained) const;
 
+  /// Of a child of `parent`, or 0 if it has no such child.
+  float chance(int parent, TokenId token) const;
+  /// The chance that one of a node's children is right if it is.
+  float covered(int parent) const;
+
   std::span<const Node> nodes() const { return nodes_; }
   float reach(int node) const { return node == kRoot ? 1 : nodes_[node].reach; }
   int depth(int node) const { return node == kRoot ? 0 : nodes_[node].depth; }

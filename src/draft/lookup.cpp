@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "draft/budget.h"
+#include "draft/recycled_tokens.h"
 #include "draft/suffix_index.h"
 #include "draft/tenant_memory.h"
 
@@ -14,6 +15,11 @@ namespace {
 /// When a tenant's earlier outputs reach this many tokens, the older half is dropped.
 constexpr std::size_t kHistoryTokens = 120'000;
 constexpr int kMostChildren = 3;
+/// This much of a prompt's end is put before an answer, so that the answer's start can be found.
+constexpr int kLeadTokens = 4;
+constexpr int kRecycledRanks = 4;
+/// Recycled guesses are seldom likelier than this. When rows cost more, nothing is recycled.
+constexpr float kBestRecycledReach = 0.3F;
 
 /// How often a match of at least `length` goes on, until the calibration knows better.
 struct LengthClass {
@@ -27,6 +33,9 @@ struct Tenant {
   SuffixIndex history;
   /// By whether the request samples, whether the match is its own, and the match's length.
   Calibration calibrations[2][2][kLengthClasses.size()];
+  RecycledTokens recycled;
+  /// By whether the request samples, the pair was known, and a match agrees; and by rank.
+  Calibration recycled_calibrations[2][2][2][kRecycledRanks];
 };
 
 /// A token that has followed the context, and the evidence for it.
@@ -45,12 +54,17 @@ class Lookup final : public Drafter {
     }
   }
 
+  void overhear(const SequenceView& sequence, TokenId previous, TokenId last,
+                std::span<const RankedToken> best) override {
+    if (const auto state = states_.find(sequence.id); state != states_.end())
+      state->second.tenant->recycled.learn(previous, last, best);
+  }
+
   void release(const SequenceView& sequence) override {
     states_.erase(sequence.id);
     SuffixIndex& history = tenants_.of(sequence.tenant)->history;
-    // The prompt's last tokens come along, so that the start of an answer can be found too.
-    const auto output = sequence.tokens.subspan(std::max(0, sequence.prompt_length - 4));
-    history.append(output);
+    history.append(lead_of(sequence));
+    history.append(sequence.tokens.subspan(sequence.prompt_length));
     history.append({&SuffixIndex::kBreak, 1});
     if (history.tokens().size() > kHistoryTokens) {
       SuffixIndex newer;
@@ -62,15 +76,34 @@ class Lookup final : public Drafter {
  private:
   struct State {
     SuffixIndex own;
+    SuffixIndex prediction;
     std::shared_ptr<Tenant> tenant;
   };
+
+  static std::span<const TokenId> lead_of(const SequenceView& sequence) {
+    return sequence.tokens.first(sequence.prompt_length)
+        .last(std::min(sequence.prompt_length, kLeadTokens));
+  }
+
+  const State& follow(const SequenceView& sequence) {
+    State& state = states_[sequence.id];
+    if (!state.tenant) {
+      state.tenant = tenants_.of(sequence.tenant);
+      if (!sequence.prediction.empty()) {
+        state.prediction.append(lead_of(sequence));
+        state.prediction.append(sequence.prediction);
+      }
+    }
+    state.own.append(sequence.tokens.subspan(state.own.tokens().size()));
+    return state;
+  }
 
   /// Extends the likeliest leaf, again and again.
   void grow_tree(Budget& budget, int index) {
     const SequenceView& sequence = budget.sequences()[index];
-    State& state = states_[sequence.id];
-    if (!state.tenant) state.tenant = tenants_.of(sequence.tenant);
-    state.own.append(sequence.tokens.subspan(state.own.tokens().size()));
+    const State& state = follow(sequence);
+    const bool recycles = budget.least_reach(index) < kBestRecycledReach;
+    if (recycles) budget.ask_for_rankings();
 
     GuessTree& tree = budget.tree(index);
     leaves_.resize(tree.nodes().size() + 1);  // The root, and what a grammar has forced.
@@ -81,11 +114,17 @@ class Lookup final : public Drafter {
       // The root is always extended: even guesses that get no row keep the calibration current.
       if (leaf != GuessTree::kRoot && tree.reach(leaf) < budget.least_reach(index)) break;
       leaves_.erase(best);
-      if (tree.depth(leaf) < sequence.max_depth) extend(tree, leaf, sequence, state);
+      if (tree.depth(leaf) >= sequence.max_depth) continue;
+
+      const int known = static_cast<int>(tree.nodes().size());
+      read_context(tree, leaf, sequence);
+      add_matches(tree, leaf, sequence, state);
+      if (recycles) add_recycled(tree, leaf, sequence, *state.tenant);
+      for (int node = known; node < std::ssize(tree.nodes()); ++node) leaves_.push_back(node);
     }
   }
 
-  void extend(GuessTree& tree, int leaf, const SequenceView& sequence, const State& state) {
+  void read_context(const GuessTree& tree, int leaf, const SequenceView& sequence) {
     const auto recent = sequence.tokens.last(
         std::min<std::size_t>(sequence.tokens.size(), SuffixIndex::kLongestMatch));
     context_.assign(recent.begin(), recent.end());
@@ -93,24 +132,40 @@ class Lookup final : public Drafter {
     for (int node = leaf; node != GuessTree::kRoot; node = tree.nodes()[node].parent) {
       context_[recent.size() + tree.depth(node) - 1] = tree.nodes()[node].token;
     }
+  }
 
+  void add_matches(GuessTree& tree, int leaf, const SequenceView& sequence, const State& state) {
     successors_.clear();
-    const float total =
-        count_successors(state.own, true) + count_successors(state.tenant->history, false);
+    float total = count_successors(state.own, true);
+    total += count_successors(state.prediction, true);
+    total += count_successors(state.tenant->history, false);
     const auto children = std::min<std::ptrdiff_t>(kMostChildren, std::ssize(successors_));
     std::ranges::partial_sort(successors_, successors_.begin() + children, std::greater{},
                               &Successor::weight);
 
-    const bool samples = sequence.filter.temperature > 0;
+    const bool samples = sequence.samples();
     for (const Successor& successor : std::span(successors_).first(children)) {
       const auto* const length_class = std::ranges::find_if(
           kLengthClasses, [&](const LengthClass& c) { return successor.longest >= c.length; });
       const float score = length_class->chance * successor.weight / total;
       Calibration& calibration =
           state.tenant->calibrations[samples][successor.own][length_class - kLengthClasses.data()];
-      const auto known = std::ssize(tree.nodes());
-      const int node = tree.add(leaf, successor.token, score, calibration);
-      if (node == known) leaves_.push_back(node);
+      tree.add(leaf, successor.token, score, calibration);
+    }
+  }
+
+  /// The recycled tokens share the chance that the matches have left over.
+  void add_recycled(GuessTree& tree, int leaf, const SequenceView& sequence, Tenant& tenant) {
+    if (context_.size() < 2) return;
+    const bool pair = tenant.recycled.recall(context_.rbegin()[1], context_.back(), candidates_);
+    foresee_draw(candidates_, sequence, tree.depth(leaf));
+    const float open = 1 - tree.covered(leaf);
+    const auto ranks = std::min<std::int64_t>(kRecycledRanks, std::ssize(candidates_));
+    for (int rank = 0; rank < ranks; ++rank) {
+      const auto [token, probability] = candidates_[rank];
+      const float matched = tree.chance(leaf, token);
+      tree.add(leaf, token, matched + open * probability,
+               tenant.recycled_calibrations[sequence.samples()][pair][matched > 0][rank]);
     }
   }
 
@@ -136,6 +191,7 @@ class Lookup final : public Drafter {
   std::vector<TokenId> context_;
   std::vector<SuffixIndex::Match> matches_;
   std::vector<Successor> successors_;
+  std::vector<Candidate> candidates_;
 };
 
 }  // namespace

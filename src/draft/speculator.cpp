@@ -1,12 +1,14 @@
 #include "draft/speculator.h"
 
 #include "draft/budget.h"
-#include "draft/draft_model.h"
 #include "draft/forced.h"
 #include "draft/lookup.h"
+#include "draft/neural.h"
 
 namespace paceline {
 namespace {
+
+constexpr int kOverheardRanks = 6;
 
 class BudgetedSpeculator final : public Speculator {
  public:
@@ -21,6 +23,18 @@ class BudgetedSpeculator final : public Speculator {
   }
 
   std::span<const DraftNode> tree(int index) const override { return chosen_[index]; }
+
+  int wanted_ranks() const override { return budget_.wants_rankings() ? kOverheardRanks : 0; }
+
+  void overhear(int index, int node, std::span<const RankedToken> best) override {
+    const SequenceView& sequence = budget_.sequences()[index];
+    const std::span<const DraftNode> nodes = chosen_[index];
+    const auto token_at = [&](int at) { return at < 0 ? sequence.tokens.back() : nodes[at].token; };
+    if (node < 0 && sequence.tokens.size() < 2) return;
+    const TokenId previous = node < 0 ? sequence.tokens.rbegin()[1] : token_at(nodes[node].parent);
+    for (const auto& drafter : drafters_)
+      drafter->overhear(sequence, previous, token_at(node), best);
+  }
 
   void observe(int index, std::span<const TokenId> gained) override {
     budget_.tree(index).learn(gained);
@@ -44,8 +58,8 @@ std::unique_ptr<Speculator> make_speculator(DrafterSet set, int vocabulary, cons
   std::vector<std::unique_ptr<Drafter>> drafters;
   drafters.push_back(make_forced_drafter());
   if (set.lookup) drafters.push_back(make_lookup_drafter());
-  for (auto& model : set.models)
-    drafters.push_back(make_model_drafter(std::move(model), vocabulary, clock));
+  for (auto& network : set.networks)
+    drafters.push_back(make_neural_drafter(std::move(network), vocabulary, clock));
   return std::make_unique<BudgetedSpeculator>(std::move(drafters), costs);
 }
 

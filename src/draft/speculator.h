@@ -6,7 +6,7 @@
 
 #include "draft/cost_model.h"
 #include "draft/drafter.h"
-#include "model/model.h"
+#include "draft/network.h"
 
 namespace paceline {
 
@@ -29,6 +29,10 @@ class Speculator {
   virtual void propose(std::span<const SequenceView> sequences, const StepOutlook& outlook) = 0;
   /// The tree of the last proposal's `index`-th sequence.
   virtual std::span<const DraftNode> tree(int index) const = 0;
+  /// How many of the target's likeliest tokens it would learn from, for each row of the trees.
+  virtual int wanted_ranks() const = 0;
+  /// Tells them for one node, or -1 for the root, before the sequence has gained anything.
+  virtual void overhear(int index, int node, std::span<const RankedToken> best) = 0;
   /// Tells what that sequence gained in the step: the accepted guesses, then the token after them.
   virtual void observe(int index, std::span<const TokenId> gained) = 0;
   /// The sequence has ended; `sequence.tokens` is all that it made.
@@ -37,8 +41,7 @@ class Speculator {
 
 struct DrafterSet {
   bool lookup = false;
-  /// Draft models, each with a pool of its own and the target's token ids.
-  std::vector<std::unique_ptr<Model>> models;
+  std::vector<std::unique_ptr<Network>> networks;  ///< The cheapest first.
 };
 
 /// `costs` is the engine's, and outlives the speculator. Guesses are below `vocabulary`.

@@ -13,6 +13,13 @@ namespace paceline {
 namespace {
 
 constexpr std::size_t kMaxSaltBytes = 1024;
+constexpr std::size_t kMaxPredictionBytes = 1 << 20;
+
+void check_bytes(std::string_view name, std::string_view text, std::size_t most) {
+  if (text.size() <= most) return;
+  fail(ErrorKind::invalid_argument, "{} may have at most {} bytes, but has {}", name, most,
+       text.size());
+}
 
 DecodeSetting make_setting(const EngineParts& parts, GenerationConfig defaults) {
   const int vocabulary = parts.model.vocabulary();
@@ -69,10 +76,8 @@ EngineCore::~EngineCore() {
 }
 
 RequestHandle EngineCore::submit(const Request& request) {
-  if (request.cache_salt.size() > kMaxSaltBytes) {
-    fail(ErrorKind::invalid_argument, "cache_salt may have at most {} bytes, but has {}",
-         kMaxSaltBytes, request.cache_salt.size());
-  }
+  check_bytes("cache_salt", request.cache_salt, kMaxSaltBytes);
+  check_bytes("prediction", request.prediction, kMaxPredictionBytes);
   Order order;
   order.id = next_id_++;
   order.prompt = tokenize(request.prompt);
@@ -83,6 +88,8 @@ RequestHandle EngineCore::submit(const Request& request) {
     order.rules.grammar = grammars_.compile(*constraint);
   }
   order.salt = request.cache_salt;
+  order.prediction = parts_.codec.encoder().encode(request.prediction);
+  std::erase_if(order.prediction, [&](TokenId token) { return token >= setting_.vocabulary; });
   order.mailbox = std::make_shared<Mailbox>([weak = std::weak_ptr(inbox_), id = order.id] {
     if (const auto inbox = weak.lock()) {
       const std::lock_guard lock(inbox->mutex);

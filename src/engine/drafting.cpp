@@ -21,9 +21,16 @@ void Drafting::guarded(const Call& call) {
   }
 }
 
-int Drafting::show(const Generation& generation, int track, const Sequence& sequence) {
+void Drafting::clear() {
+  views_.clear();
+  asked_.clear();
+}
+
+int Drafting::show(const Generation& generation, const Chunk& chunk, const Sequence& sequence) {
   if (!drafts_for(generation)) return kNotShown;
-  views_.push_back(view_of(generation, track, sequence));
+  SequenceView& view = views_.emplace_back(view_of(generation, chunk.track, sequence));
+  view.blocks = generation.tracks[chunk.track].table.blocks;
+  view.computed = chunk.begin;
   return static_cast<int>(views_.size()) - 1;
 }
 
@@ -34,6 +41,24 @@ void Drafting::propose(const StepOutlook& outlook) {
 std::span<const DraftNode> Drafting::tree(int index) const {
   if (speculator_ == nullptr || index == kNotShown) return {};
   return speculator_->tree(index);
+}
+
+void Drafting::ask(int index, int root_logit_row, std::vector<Draw>& draws) {
+  if (speculator_ == nullptr || index == kNotShown) return;
+  const int ranks = speculator_->wanted_ranks();
+  if (ranks == 0) return;
+  for (int node = -1; node < std::ssize(tree(index)); ++node) {
+    draws.push_back(
+        {.logit_row = root_logit_row + 1 + node, .want_logprobs = true, .top_count = ranks});
+    asked_.emplace_back(index, node);
+  }
+}
+
+void Drafting::hear(std::span<const Pick> picks) {
+  guarded([&] {
+    for (std::size_t i = 0; i < asked_.size(); ++i)
+      speculator_->overhear(asked_[i].first, asked_[i].second, picks[i].top);
+  });
 }
 
 void Drafting::observe(int index, std::span<const TokenId> gained) {
@@ -68,7 +93,8 @@ SequenceView Drafting::view_of(const Generation& generation, int track,
           .noise = sequence.next_noise(),
           .max_depth = std::clamp(sequence.remaining() - 1, 0, kMaxDraftDepth),
           .fixed_nodes = fixed_nodes(generation),
-          .forced = sequence.forced()};
+          .forced = sequence.forced(),
+          .prediction = generation.order().prediction};
 }
 
 }  // namespace paceline

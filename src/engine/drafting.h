@@ -1,6 +1,7 @@
 #pragma once
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "engine/generation.h"
@@ -16,11 +17,15 @@ class Drafting {
 
   Drafting(Speculator* speculator, const CoreOptions& options);
 
-  void clear() { views_.clear(); }
+  void clear();
   /// Enters a plain sequence for the next proposal. Returns its index there, or kNotShown.
-  int show(const Generation& generation, int track, const Sequence& sequence);
+  int show(const Generation& generation, const Chunk& chunk, const Sequence& sequence);
   void propose(const StepOutlook& outlook);
   std::span<const DraftNode> tree(int index) const;
+  /// Adds the draws that the speculator would learn from, for a tree whose logits start there.
+  void ask(int index, int root_logit_row, std::vector<Draw>& draws);
+  /// Takes the answers to all those draws.
+  void hear(std::span<const Pick> picks);
   void observe(int index, std::span<const TokenId> gained);
   /// Releases every sequence of a request that has ended.
   void release(Generation& generation);
@@ -35,6 +40,7 @@ class Drafting {
   Speculator* speculator_;
   const CoreOptions& options_;
   std::vector<SequenceView> views_;
+  std::vector<std::pair<int, int>> asked_;  ///< The index and the node behind each draw.
 };
 
 }  // namespace paceline

@@ -19,6 +19,7 @@ struct Order {
   std::vector<TokenId> prompt;
   Rules rules;
   std::string salt;
+  std::vector<TokenId> prediction;
   std::shared_ptr<Mailbox> mailbox;
 };
 

@@ -38,7 +38,7 @@ constexpr std::size_t kMaxCachedBytes = 1024 * kMiB;
 constexpr std::int64_t kMaxPoolTokens = std::int64_t{1} << 30;  // A Slot has 31 bits.
 constexpr std::size_t kMaxPoolBlocks = kMaxPoolTokens / kBlockTokens;
 constexpr int kDraftPoolDivisor = 4;
-constexpr int kDraftRows = 256;
+constexpr int kDraftRows = 512;
 constexpr int kDraftLogitRows = 64;
 
 template <class T>
@@ -47,6 +47,8 @@ void check_option(std::string_view name, std::optional<T> value, std::type_ident
   if (!value || (*value >= low && *value <= high)) return;
   fail(ErrorKind::invalid_argument, "{} must be from {} to {}, but is {}", name, low, high, *value);
 }
+
+bool is_precise(WeightType type) { return type == WeightType::f32 || type == WeightType::bf16; }
 
 // An estimate of what a step needs beside the pool: activations, logits and the guesses' scratch.
 std::size_t working_bytes(const ModelConfig& config, const ModelLimits& limits,
@@ -72,7 +74,9 @@ std::size_t default_blocks(const ModelConfig& config, const ModelLimits& limits,
                            const Tuning& tuning, const PoolMemory& memory) {
   const std::size_t working = working_bytes(config, limits, memory.block_bytes);
   const auto left = static_cast<double>(memory.available - std::min(working, memory.available));
-  const double pools = 1 + static_cast<double>(memory.draft_models) / kDraftPoolDivisor;
+  const double pools =
+      1 + static_cast<double>(memory.draft_pools) / kDraftPoolDivisor +
+      static_cast<double>(memory.feature_bytes) / static_cast<double>(memory.block_bytes);
   const auto fit = static_cast<std::size_t>(left * tuning.pool_share / pools) / memory.block_bytes;
   if (fit == 0) {
     fail(ErrorKind::device,
@@ -113,8 +117,7 @@ Tuning tune(const EngineOptions& options, const Checkpoint& checkpoint) {
   Tuning tuning = tune(options);
   // An 8-bit cache adds little to the error of quantised weights. But biases give keys a large
   // constant part, which would use up the range of each token's one scale.
-  const bool precise = tuning.weights == WeightType::f32 || tuning.weights == WeightType::bf16;
-  if (precise || checkpoint.config().qkv_bias)
+  if (is_precise(tuning.weights) || checkpoint.config().qkv_bias)
     tuning.kv_type = options.kv_type.value_or(KvType::f16);
 
   if (!checkpoint.runs_as_stored()) return tuning;
@@ -153,6 +156,10 @@ ModelLimits draft_limits(const ModelConfig& config, std::size_t block_bytes,
           .rows = kDraftRows,
           .logit_rows = kDraftLogitRows,
           .context = std::min(config.max_context, target.context)};
+}
+
+WeightType head_weights(const Tuning& tuning) {
+  return is_precise(tuning.weights) ? tuning.weights : WeightType::q4;
 }
 
 int max_cached_blocks(const EngineOptions& options, const Tuning& tuning, std::size_t block_bytes) {

@@ -32,15 +32,19 @@ int context_limit(const ModelConfig& config, const EngineOptions& options);
 struct PoolMemory {
   std::size_t available = 0;
   std::size_t block_bytes = 0;
-  int draft_models = 0;
+  std::size_t feature_bytes = 0;  ///< What is stored for heads beside each block.
+  int draft_pools = 0;
 };
 
 ModelLimits target_limits(const ModelConfig& config, const EngineOptions& options,
                           const Tuning& tuning, const PoolMemory& memory);
 
-/// A draft model's pool has at most the target's tokens, and a quarter of its bytes.
+/// A drafter's pool has at most the target's tokens, and a quarter of its bytes.
 ModelLimits draft_limits(const ModelConfig& config, std::size_t block_bytes,
                          const ModelLimits& target, std::size_t target_block_bytes);
+
+/// A head's errors cost only guesses, so it runs at 4 bits beside any quantised target.
+WeightType head_weights(const Tuning& tuning);
 
 /// How many blocks may be kept for the prefixes of requests that have ended.
 int max_cached_blocks(const EngineOptions& options, const Tuning& tuning, std::size_t block_bytes);

@@ -97,7 +97,7 @@ void Stepper::draft(const Plan& plan) {
     planned.attended += std::int64_t{rows} * (chunk.begin + 1 + chunk.end) / 2;
     planned.cached += chunk.end;
     if (lane.sequence != nullptr) {
-      lane.proposal = drafting_.show(*lane.generation, chunk.track, *lane.sequence);
+      lane.proposal = drafting_.show(*lane.generation, chunk, *lane.sequence);
     }
   }
   const ModelLimits& limits = model_.limits();
@@ -129,12 +129,14 @@ void Stepper::pack() {
     lane.generation->ask(chunk, first_logit_row, draws_);
     lane.questions = static_cast<int>(draws_.size() - asked_before);
     if (lane.sequence == nullptr) continue;
+    lane.root_logit_row = first_logit_row;
     lane.walker = walk_.add({.sequence = lane.sequence,
                              .root_row = root,
                              .root_logit_row = first_logit_row,
                              .guesses = lane.guesses});
   }
   draws_.insert(draws_.end(), walk_.draws().begin(), walk_.draws().end());
+  for (const Lane& lane : lanes_) drafting_.ask(lane.proposal, lane.root_logit_row, draws_);
 }
 
 void Stepper::forward() {
@@ -154,6 +156,7 @@ void Stepper::walk() {
     lane.generation->hear(lane.chunk, picks.first(lane.questions));
     picks = picks.subspan(lane.questions);
   }
+  drafting_.hear(picks.subspan(walk_.draws().size()));
   walk_.advance(batch_, picks);
   while (!walk_.draws().empty()) {
     model_.draw(walk_.draws());

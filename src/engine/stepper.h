@@ -44,6 +44,7 @@ class Stepper {
     int proposal = Drafting::kNotShown;
     int guesses = 0;
     int questions = 0;  ///< The draws that its generation asked for.
+    int root_logit_row = 0;
     int walker = 0;
     int passes = 1;     ///< With multi-step scheduling, how many it takes part in.
     int last_pick = 0;  ///< And where it has got to among their picks.

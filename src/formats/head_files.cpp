@@ -72,21 +72,21 @@ class HeadReader {
   }
 
   void read_redrafter() {
-    const ReDrafterConfig config{.hidden_size = size("hidden_size", 1, kMaxWidth),
+    const ReDrafterConfig config{.vocabulary = size("vocab_size", 1, kMaxTokens),
+                                 .hidden_size = size("hidden_size", 1, kMaxWidth),
                                  .exit_size = size("exit_dim", 1, kMaxWidth),
                                  .layers = size("num_draft_layers", 0, kMaxCount),
                                  .recurrent = fields_.boolean("rnn").value_or(false)};
-    const int vocabulary = size("vocab_size", 1, kMaxTokens);
     check_width(config.hidden_size);
-    check_vocabulary(vocabulary);
+    check_vocabulary(config.vocabulary);
     head_.config = config;
     head_.feature_layers = {target_.layers};
 
-    std::vector<std::int64_t> ids(vocabulary);
+    std::vector<std::int64_t> ids(config.vocabulary);
     std::iota(ids.begin(), ids.end(), 0);
     if (path_exists(folder_ / kDraftVocabularyFile))
       ids = SafetensorsFile(folder_ / kDraftVocabularyFile).find_integers("ids").value_or(ids);
-    for (const std::int64_t id : ids) add_token(id, vocabulary);
+    for (const std::int64_t id : ids) add_token(id, config.vocabulary);
   }
 
  private:
@@ -108,8 +108,8 @@ class HeadReader {
   /// One tokenizer is padded to other sizes by other models, but never by this much.
   void check_vocabulary(int vocabulary) const {
     if (std::abs(vocabulary - target_.vocabulary) <= target_.vocabulary / 100) return;
-    refuse(fmt::format("it has a vocabulary of {}, and the model {}", vocabulary,
-                       target_.vocabulary));
+    refuse(
+        fmt::format("it has a vocabulary of {}, and the model {}", vocabulary, target_.vocabulary));
   }
 
   void add_token(std::int64_t token, int vocabulary) {
@@ -171,6 +171,7 @@ std::optional<HeadFiles> open_head(const std::filesystem::path& model, const Mod
   } else {
     reader.read_eagle3(file);
   }
+  if (head.tokens.empty()) fail(ErrorKind::bad_model, "{} has no tokens to guess", model.native());
   return head;
 }
 

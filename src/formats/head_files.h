@@ -25,6 +25,7 @@ struct Eagle3Config {
 };
 
 struct ReDrafterConfig {
+  int vocabulary = 0;
   int hidden_size = 0;
   int exit_size = 0;
   int layers = 0;

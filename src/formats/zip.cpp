@@ -17,10 +17,11 @@ constexpr std::uint64_t kSeeWideField = 0xffff'ffff;
 constexpr std::uint16_t kWideFieldsTag = 1;
 
 std::uint64_t directory_offset(std::string_view archive, const std::string& name) {
-  constexpr std::size_t kLongestEnd = 22 + 0xffff;
+  constexpr std::size_t kEndBytes = 22;
+  constexpr std::size_t kLongestEnd = kEndBytes + 0xffff;
   const std::size_t tail = archive.size() - std::min(archive.size(), kLongestEnd);
   const std::size_t found = archive.substr(tail).rfind(kEndMark);
-  if (found == std::string_view::npos) {
+  if (found == std::string_view::npos || tail + found + kEndBytes > archive.size()) {
     fail(ErrorKind::bad_model, "{} is cut short, or is not a zip archive as PyTorch 1.6+ writes",
          name);
   }

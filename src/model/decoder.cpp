@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "backend/mask_edits.h"
-#include "base/numbers.h"
 #include "model/rope.h"
 
 namespace paceline {
@@ -13,8 +12,6 @@ namespace {
 KvShape kv_shape(const ModelConfig& config, KvType type, int blocks) {
   return {type, config.layers, config.kv_heads, config.head_size, blocks};
 }
-
-int scratch_blocks(const ModelLimits& limits) { return divide_up(limits.rows, kBlockTokens); }
 
 /// A pass's working rows. What the model does not need is null.
 struct Activations {
@@ -63,18 +60,18 @@ struct RopeTable {
 class Decoder final : public Model {
  public:
   Decoder(Backend& backend, std::shared_ptr<const Weights> weights, KvType kv_type,
-          const ModelLimits& limits)
+          const ModelLimits& limits, FeatureStores features)
       : backend_(backend),
         weights_(std::move(weights)),
         config_(weights_->config),
         limits_(limits),
-        kv_(backend.make_kv_store(
-            kv_shape(config_, kv_type, limits.pool_blocks + scratch_blocks(limits)))),
+        kv_(backend.make_kv_store(kv_shape(config_, kv_type, limits.blocks_with_scratch()))),
         pass_(backend.make_pass({limits.rows, limits.context})),
         picks_(backend.make_picks()),
-        rows_(make_activations(config_, limits, [&](int capacity, int width) {
-          return backend.make_rows(capacity, width);
-        })) {
+        rows_(make_activations(
+            config_, limits,
+            [&](int capacity, int width) { return backend.make_rows(capacity, width); })),
+        taps_(backend, *weights_, limits, std::move(features)) {
     add_rope(config_.rope);
     if (config_.window_rope) add_rope(*config_.window_rope);
   }
@@ -86,9 +83,13 @@ class Decoder final : public Model {
     assert(batch.row_count() <= limits_.rows && batch.logit_count() <= limits_.logit_rows);
     backend_.run(*pass_, batch, *picks_,
                  [&] { run_layers(batch.row_count(), batch.logit_count()); });
+    taps_.store(batch);
   }
 
-  void copy_kv(std::span<const SlotCopy> copies) override { backend_.copy_kv(*kv_, copies); }
+  void copy_kv(std::span<const SlotCopy> copies) override {
+    backend_.copy_kv(*kv_, copies);
+    taps_.copy(copies);
+  }
   void draw(std::span<const Draw> draws) override {
     if (!backend_.draws_with_masks()) draws = mask_edits_.restate(draws, config_.vocabulary);
     backend_.draw(*rows_.logits, draws, *picks_);
@@ -116,6 +117,7 @@ class Decoder final : public Model {
     backend_.gather_logit_rows(*pass_, *rows_.residual, *rows_.last_residual);
     backend_.gather_logit_rows(*pass_, *rows_.attended, *rows_.last_attended);
     update_residual(last, *rows_.last_attended, *rows_.last_residual, logit_rows);
+    taps_.tap_output(*pass_, *rows_.last_residual, logit_rows);
     project_normed(*rows_.last_residual, *weights_->final_norm, *weights_->head, nullptr,
                    *rows_.logits, logit_rows);
   }
@@ -131,6 +133,7 @@ class Decoder final : public Model {
   }
 
   void attend(int layer, int rows) {
+    taps_.tap_input(*pass_, layer, *rows_.residual, rows);
     const LayerWeights& weights = weights_->layers[layer];
     project_normed(*rows_.residual, *weights.attention_norm, *weights.qkv, weights.qkv_bias.get(),
                    *rows_.qkv, rows);
@@ -230,6 +233,7 @@ class Decoder final : public Model {
   std::unique_ptr<Picks> picks_;
   MaskEdits mask_edits_;
   Activations rows_;
+  FeatureTaps taps_;
   std::vector<RopeTable> ropes_;  ///< The last is for the layers with a window.
 };
 
@@ -249,8 +253,10 @@ std::size_t activation_bytes(const ModelConfig& config, const ModelLimits& limit
 }
 
 std::unique_ptr<Model> make_decoder(Backend& backend, std::shared_ptr<const Weights> weights,
-                                    KvType kv_type, const ModelLimits& limits) {
-  return std::make_unique<Decoder>(backend, std::move(weights), kv_type, limits);
+                                    KvType kv_type, const ModelLimits& limits,
+                                    FeatureStores features) {
+  return std::make_unique<Decoder>(backend, std::move(weights), kv_type, limits,
+                                   std::move(features));
 }
 
 }  // namespace paceline

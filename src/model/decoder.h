@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "backend/backend.h"
+#include "model/feature_taps.h"
 #include "model/model.h"
 #include "model/weights.h"
 
@@ -14,8 +15,10 @@ std::size_t kv_block_bytes(const Backend& backend, const ModelConfig& config, Kv
 /// What a decoder's activations and logits take.
 std::size_t activation_bytes(const ModelConfig& config, const ModelLimits& limits);
 
-/// The transformer decoder, written once over a back end's operations.
+/// The transformer decoder, written once over a back end's operations. Its passes also fill
+/// `features`.
 std::unique_ptr<Model> make_decoder(Backend& backend, std::shared_ptr<const Weights> weights,
-                                    KvType kv_type, const ModelLimits& limits);
+                                    KvType kv_type, const ModelLimits& limits,
+                                    FeatureStores features = {});
 
 }  // namespace paceline

@@ -4,6 +4,7 @@
 
 #include "backend/sampling.h"
 #include "base/batch.h"
+#include "base/numbers.h"
 
 namespace paceline {
 
@@ -13,6 +14,8 @@ struct ModelLimits {
   int rows = 0;
   int logit_rows = 0;
   int context = 0;
+
+  int blocks_with_scratch() const { return pool_blocks + divide_up(rows, kBlockTokens); }
 };
 
 /// A language model with its KV store, as the step and the drafters see it. The logits stay

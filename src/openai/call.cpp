@@ -42,7 +42,10 @@ std::vector<Prompt> read_prompt_list(const Field& list) {
 }  // namespace
 
 Request Call::request(std::size_t prompt) const {
-  return {.prompt = prompts[prompt], .params = params, .cache_salt = cache_salt};
+  return {.prompt = prompts[prompt],
+          .params = params,
+          .cache_salt = cache_salt,
+          .prediction = prediction};
 }
 
 ResponseShape Call::shape_for(std::size_t prompt) const {
@@ -71,6 +74,7 @@ Call parse_call(Api api, Json body) {
   if (call.prompts.empty()) call.prompts.push_back(std::move(parsed.request.prompt));
   call.params = std::move(parsed.request.params);
   call.cache_salt = std::move(parsed.request.cache_salt);
+  call.prediction = std::move(parsed.request.prediction);
   call.shape = std::move(parsed.shape);
   call.shape.echo_text.reset();
   call.unknown_fields = std::move(parsed.unknown_fields);

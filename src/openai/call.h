@@ -27,6 +27,7 @@ struct Call {
   std::vector<Prompt> prompts;
   SamplingParams params;
   std::string cache_salt;
+  std::string prediction;
   std::optional<StreamOptions> stream;
   ResponseShape shape;  ///< Without `echo_text`, which each prompt has of its own.
   std::vector<std::string> unknown_fields;

@@ -60,4 +60,9 @@ std::vector<Message> read_messages(const Field& messages) {
   return result;
 }
 
+std::string read_prediction(const Field& prediction) {
+  if (prediction["type"].as_string() != "content") prediction["type"].refuse("'content'");
+  return read_content(prediction["content"]);
+}
+
 }  // namespace paceline::openai

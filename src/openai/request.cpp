@@ -178,6 +178,8 @@ ParsedRequest parse_request(const Json& body, const SamplingParams& defaults) {
   read_constraint(reader, request.params.constraint);
   reader.read("draft_tokens", request.params.draft_tokens);
   reader.read("cache_salt", request.cache_salt);
+  if (const Field prediction = reader.take("prediction"))
+    request.prediction = read_prediction(prediction);
   ResponseShape shape = read_response_shape(reader, request);
   return {std::move(request), std::move(shape), check_foreign_fields(reader)};
 }

@@ -57,8 +57,8 @@ class Exactness : public OnGpu {
     DrafterSet drafters{.lookup = setting.lookup};
     if (setting.draft_model) {
       // The same weights at another precision guess well, but not always.
-      drafters.models.push_back(
-          random_model(*gpu, small_config(), setting.limits, WeightType::q8, KvType::bf16));
+      drafters.networks.push_back(make_model_network(
+          random_model(*gpu, small_config(), setting.limits, WeightType::q8, KvType::bf16)));
     }
     const auto speculator =
         make_speculator(std::move(drafters), model->vocabulary(), costs, steady_seconds);

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <random>
 #include <set>
@@ -52,18 +53,17 @@ class FakeDraftModel : public Model {
     for (const int index : batch.logit_rows()) {
       const Batch::Row& row = batch.rows()[index];
       const auto blocks = batch.blocks().subspan(batch.sequences()[row.sequence].first_block);
-      guesses_.push_back(kVocabulary - 1);
+      guesses_.push_back({kVocabulary - 1, -0.4F});
       for (const Text& text : texts_) {
         int same = 0;
         while (same <= row.position && text[same] == cache_[slot_of(blocks, same)]) ++same;
-        if (same > row.position && right_(random_) < accuracy) guesses_.back() = text[same];
+        if (same > row.position && right_(random_) < accuracy) guesses_.back().token = text[same];
       }
     }
   }
 
   void draw(std::span<const Draw> draws) override {
-    for (const Draw& draw : draws)
-      picks_.push_back({.token = guesses_[draw.logit_row], .logprob = -0.4F});
+    for (const Draw& draw : draws) picks_.push_back({.top = {&guesses_[draw.logit_row], 1}});
   }
 
  private:
@@ -71,7 +71,7 @@ class FakeDraftModel : public Model {
   double& now_;
   ModelLimits limits_;
   Text cache_ = Text(limits_.pool_blocks * kBlockTokens);
-  Text guesses_;
+  std::vector<RankedToken> guesses_;
   std::vector<Pick> picks_;
   std::mt19937 random_{1};
   std::uniform_real_distribution<double> right_;
@@ -89,8 +89,10 @@ class Speculating : public testing::Test {
   }
 
   FakeDraftModel& add_model(ModelLimits limits = {256, 64, 16, 512}) {
-    drafters.models.push_back(std::make_unique<FakeDraftModel>(texts, now, limits));
-    return static_cast<FakeDraftModel&>(*drafters.models.back());
+    auto owned = std::make_unique<FakeDraftModel>(texts, now, limits);
+    FakeDraftModel& model = *owned;
+    drafters.networks.push_back(make_model_network(std::move(owned)));
+    return model;
   }
 
   /// Generates the texts together, and returns the plain time over the time taken.
@@ -115,7 +117,8 @@ class Speculating : public testing::Test {
             .prompt_length = kPrompt,
             .tenant = tenant,
             .max_depth = std::clamp(kLength - lengths[text] - 1, 0, kMaxDraftDepth),
-            .fixed_nodes = fixed.contains(text) ? std::optional(fixed.at(text)) : std::nullopt};
+            .fixed_nodes = fixed.contains(text) ? std::optional(fixed.at(text)) : std::nullopt,
+            .prediction = prediction};
   }
 
   void step() {
@@ -134,6 +137,7 @@ class Speculating : public testing::Test {
       sizes_seen[text].insert(nodes);
       size.logit_rows = size.rows += nodes;
       size.attended += nodes * lengths[text];
+      if (favourite && speculator->wanted_ranks() > 0) overhear(index, views[index]);
       const int gained = walk(speculator->tree(index), views[index], &texts[text][lengths[text]]);
       speculator->observe(index, std::span(texts[text]).subspan(lengths[text], gained));
       lengths[text] += gained;
@@ -142,6 +146,15 @@ class Speculating : public testing::Test {
     EXPECT_LE(size.rows - std::ssize(views), spare_rows);
     now += true_seconds(size);
     costs.observe(size, true_seconds(size) * jitter(random));
+  }
+
+  void overhear(int index, const SequenceView& view) {
+    const std::span<const DraftNode> tree = speculator->tree(index);
+    for (int node = -1; node < std::ssize(tree); ++node) {
+      const RankedToken best[] = {
+          {favourite(node < 0 ? view.tokens.back() : tree[node].token), -0.1F}};
+      speculator->overhear(index, node, best);
+    }
   }
 
   /// Checks the tree's shape, and returns how many tokens it gains.
@@ -164,6 +177,9 @@ class Speculating : public testing::Test {
   DrafterSet drafters;
   std::uint64_t tenant = 0;
   std::map<int, int> fixed;
+  Text prediction;
+  /// If set, what the target ranks first after a token.
+  std::function<TokenId(TokenId)> favourite;
   int spare_rows = 200;
   bool prompts_waiting = false;
   std::map<int, std::set<int>> sizes_seen;
@@ -191,6 +207,28 @@ TEST_F(Speculating, LookupRemembersEarlierOutputsOfTheSameTenantOnly) {
   EXPECT_GT(speed_up(), 6);
   tenant = 1;
   EXPECT_LT(speed_up(), 1.02);
+}
+
+TEST_F(Speculating, LookupFollowsAPredictionPastItsMistakes) {
+  make_texts(1, kVocabulary);
+  prediction.assign(texts[0].begin() + kPrompt, texts[0].end());
+  prediction.erase(prediction.begin() + 60, prediction.begin() + 70);
+  prediction.insert(prediction.begin() + 150, 25, 7);
+  drafters.lookup = true;
+  EXPECT_GT(speed_up(), 4);
+}
+
+TEST_F(Speculating, LookupRecyclesWhatTheTargetRankedButNeverWrote) {
+  drafters.lookup = true;
+  favourite = [](TokenId token) { return token + 1; };
+  const auto count_by = [&](int step) {
+    texts.assign(1, Text(kLength));
+    for (int i = kPrompt - 1; i < kLength; ++i) texts[0][i] = step > 0 ? i : kLength + kPrompt - i;
+  };
+  count_by(-1);
+  EXPECT_LT(speed_up(), 1.02);
+  count_by(1);
+  EXPECT_GT(speed_up(), 2);
 }
 
 TEST_F(Speculating, AGoodModelPays) {

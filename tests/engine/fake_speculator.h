@@ -46,6 +46,13 @@ class FakeSpeculator final : public Speculator {
 
   std::span<const DraftNode> tree(int index) const override { return trees_.at(index); }
 
+  int wanted_ranks() const override { return 2; }
+
+  void overhear(int index, int node, std::span<const RankedToken> best) override {
+    EXPECT_LT(node, std::ssize(trees_.at(index)));
+    EXPECT_LE(best.size(), 2);
+  }
+
   void observe(int index, std::span<const TokenId> gained) override {
     std::vector<TokenId>& tokens = open.at(ids_.at(index));
     tokens.insert(tokens.end(), gained.begin(), gained.end());

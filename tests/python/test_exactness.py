@@ -102,3 +102,26 @@ def test_a_published_model_keeps_its_bits_at_the_defaults(paceline, smollm_135m)
     drafting = ["--draft", f"lookup,{smollm_135m}", "--draft-tokens", 6]
     for flags in ([], drafting, ["--isa", "reference", "--draft", "none"]):
         assert outputs(paceline, smollm_135m, requests, *flags)[0] == expected
+
+
+def test_a_prediction_changes_only_the_guesses(paceline, smollm_135m):
+    request = {"prompt": "Three facts about owls:", "max_tokens": 40, "temperature": 0}
+    (plain,) = run_batch(paceline, smollm_135m, [request], "--draft", "none").lines
+    parts = [{"type": "text", "text": plain["choices"][0]["text"]}]
+    predictions = [
+        {"type": "content", "content": c} for c in (parts, "Cats purr.", "x" * 2**20 + "x")
+    ]
+    requests = [
+        request | {"prediction": p, "cache_salt": str(i)} for i, p in enumerate(predictions)
+    ]
+    requests.append(request | {"prediction": {"type": "audio"}})
+    lines = run_batch(paceline, smollm_135m, requests, "--draft-tokens", 16, status=1).lines
+    right, wrong, too_long, unknown = lines
+    assert right["choices"] == wrong["choices"] == plain["choices"]
+    accepted = [
+        line["usage"]["completion_tokens_details"]["accepted_prediction_tokens"]
+        for line in (right, wrong)
+    ]
+    assert accepted[0] > 30 > accepted[1]
+    assert "prediction may have at most 1048576 bytes" in too_long["error"]["message"]
+    assert "prediction.type must be 'content'" in unknown["error"]["message"]

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "draft/speculator.h"
+#include "engine/sizing.h"
+#include "formats/head_files.h"
+#include "model/feature_taps.h"
+#include "text/vocabulary.h"
+
+namespace paceline {
+
+/// Takes the checkpoint, so that its files are unmapped as soon as they are packed.
+std::shared_ptr<const Weights> pack_weights(Backend& backend,
+                                            std::unique_ptr<Checkpoint> checkpoint, WeightType type,
+                                            const Reporter& reporter);
+
+/// The drafters that the options name, on their way from files to a DrafterSet. Its functions are
+/// called in this order.
+class DrafterFiles {
+ public:
+  explicit DrafterFiles(const EngineOptions& options);
+  const std::vector<std::string>& names() const { return names_; }
+
+  /// Refuses any that was not made for such a target, or that the back end cannot run.
+  void open(const Backend& backend, const ModelConfig& target, const Vocabulary& vocabulary);
+  /// Loads the draft models' weights, so that what memory is left can be measured.
+  void pack(Backend& backend);
+  /// Adds what the drafters need for each block of the target's pool.
+  void count_into(PoolMemory& memory, const ModelConfig& target) const;
+
+  struct Target {
+    const Weights& weights;
+    const Tuning& tuning;
+    const ModelLimits& limits;
+    std::size_t block_bytes;
+  };
+
+  /// Adds to `features` the stores that the target has to fill.
+  DrafterSet make(Backend& backend, const Target& target, FeatureStores& features);
+
+ private:
+  struct DraftModel {
+    std::unique_ptr<Checkpoint> checkpoint;
+    WeightType type;
+    std::shared_ptr<const Weights> weights;
+  };
+
+  void open_model(const std::string& name, const Vocabulary& vocabulary);
+
+  const EngineOptions& options_;
+  std::vector<std::string> names_;
+  std::vector<DraftModel> models_;
+  std::vector<HeadFiles> heads_;
+};
+
+}  // namespace paceline

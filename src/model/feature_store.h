@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "base/system.h"
+#include "model/model.h"
+
+namespace paceline {
+
+/// The target's hidden states that a head reads, kept by Slot as its keys and values are.
+///
+/// So they are shared, copied and evicted with their block. A head can take up any sequence at any
+/// time, be it new, forked, preempted or served by the prefix cache, and the step knows no heads.
+class FeatureStore {
+ public:
+  /// `layers` are as in HeadFiles::feature_layers. A slot costs memory only once it is written.
+  FeatureStore(std::vector<int> layers, int hidden_size, const ModelLimits& target);
+
+  static std::size_t block_bytes(std::size_t layers, int hidden_size) {
+    return kBlockTokens * layers * hidden_size * sizeof(std::uint16_t);
+  }
+
+  std::span<const int> layers() const { return layers_; }
+  /// Of one slot's features, which are those of each layer in turn.
+  int width() const { return width_; }
+
+  /// Writes the features of the `part`-th layer.
+  void write(Slot slot, int part, std::span<const float> values);
+  void read(Slot slot, std::span<float> values) const;
+  void copy(std::span<const SlotCopy> copies);
+
+ private:
+  /// In bf16, because a few channels of the residual stream outgrow f16.
+  std::uint16_t* at(Slot slot) const;
+
+  std::vector<int> layers_;
+  int width_;
+  Pages pages_;
+};
+
+}  // namespace paceline

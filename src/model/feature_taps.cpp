@@ -1,0 +1,62 @@
+#include "model/feature_taps.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace paceline {
+
+FeatureTaps::FeatureTaps(Backend& backend, const Weights& weights, const ModelLimits& limits,
+                         FeatureStores stores)
+    : backend_(backend), weights_(weights), stores_(std::move(stores)) {
+  for (const auto& store : stores_) {
+    for (int part = 0; part < std::ssize(store->layers()); ++part) {
+      taps_.push_back({store.get(), part, store->layers()[part],
+                       backend.make_rows(limits.rows, weights.config.hidden_size)});
+    }
+  }
+}
+
+void FeatureTaps::tap_input(Pass& pass, int layer, const Rows& residual, int rows) {
+  for (const Tap& tap : taps_) {
+    if (tap.layer != layer) continue;
+    backend_.scale(pass, {.input = &residual, .output = tap.rows.get(), .rows = rows});
+  }
+}
+
+void FeatureTaps::tap_output(Pass& pass, const Rows& residual, int logit_rows) {
+  const ModelConfig& config = weights_.config;
+  for (const Tap& tap : taps_) {
+    if (tap.layer != config.layers) continue;
+    backend_.scale(pass, {.input = &residual,
+                          .norm = weights_.final_norm.get(),
+                          .norm_epsilon = config.norm_epsilon,
+                          .factor = config.logit_divisor,
+                          .output = tap.rows.get(),
+                          .rows = logit_rows});
+  }
+}
+
+void FeatureTaps::store(const Batch& batch) {
+  const std::size_t width = weights_.config.hidden_size;
+  for (const Tap& tap : taps_) {
+    const bool is_output = tap.layer == weights_.config.layers;
+    if (is_output) {
+      // The other rows' slots must not keep what an earlier request left there.
+      values_.assign(width, 0);
+      for (const Batch::Row& row : batch.rows()) tap.store->write(row.slot, tap.part, values_);
+    }
+    const int count = is_output ? batch.logit_count() : batch.row_count();
+    values_.resize(count * width);
+    backend_.read_rows(*tap.rows, values_);
+    for (int i = 0; i < count; ++i) {
+      const Slot slot = batch.rows()[is_output ? batch.logit_rows()[i] : i].slot;
+      tap.store->write(slot, tap.part, std::span(values_).subspan(i * width, width));
+    }
+  }
+}
+
+void FeatureTaps::copy(std::span<const SlotCopy> copies) {
+  for (const auto& store : stores_) store->copy(copies);
+}
+
+}  // namespace paceline

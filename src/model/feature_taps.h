@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "backend/backend.h"
+#include "model/feature_store.h"
+#include "model/weights.h"
+
+namespace paceline {
+
+using FeatureStores = std::vector<std::shared_ptr<FeatureStore>>;
+
+/// Carries hidden states from a decoder's passes into the stores that want them.
+class FeatureTaps {
+ public:
+  FeatureTaps(Backend& backend, const Weights& weights, const ModelLimits& limits,
+              FeatureStores stores);
+
+  // These two are called inside a pass.
+  void tap_input(Pass& pass, int layer, const Rows& residual, int rows);
+  /// Only the logit rows get as far as the final norm.
+  void tap_output(Pass& pass, const Rows& residual, int logit_rows);
+
+  /// Stores what was tapped in the batch's pass.
+  void store(const Batch& batch);
+  void copy(std::span<const SlotCopy> copies);
+
+ private:
+  struct Tap {
+    FeatureStore* store;
+    int part;
+    int layer;
+    std::unique_ptr<Rows> rows;
+  };
+
+  Backend& backend_;
+  const Weights& weights_;
+  FeatureStores stores_;
+  std::vector<Tap> taps_;
+  std::vector<float> values_;
+};
+
+}  // namespace paceline
