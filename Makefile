@@ -39,11 +39,13 @@ python:
 	cmake --preset release --log-level=WARNING $(WITH_PYTHON)
 	cmake --build --preset release --target paceline_command paceline_library paceline_python
 
+# With the compiler's name and the folder's depth as in build/, ccache knows the files.
 wheel:
 	@scripts/install_packages.sh build python
 	@$(MAKE) .venv-wheel/installed
 	rm -rf build-wheel dist/*.whl
-	SKBUILD_BUILD_DIR=build-wheel .venv-wheel/bin/python -m pip wheel --no-deps -w build-wheel/plain .
+	CXX="$${CXX:-c++}" SKBUILD_BUILD_DIR=build-wheel \
+	  .venv-wheel/bin/python -m pip wheel --no-deps -w build-wheel/plain .
 	PATH="$(CURDIR)/.venv-wheel/bin:$$PATH" auditwheel repair -w dist build-wheel/plain/*.whl
 
 packages: all

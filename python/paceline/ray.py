@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 from collections.abc import Mapping
 from dataclasses import replace
@@ -137,7 +138,7 @@ def generate(
         enable_true_multi_threading=True,
     )
     # Actors that reserved every CPU would leave none to read their input, and wait for ever.
-    placement = {"num_cpus": threads - 1, "scheduling_strategy": "SPREAD"}
+    placement = {"num_cpus": threads - 1, **(ray_options or {})}
     # Ray hands out whole blocks, and runs the batches of one block in turn.
     return dataset.repartition(target_num_rows_per_block=batch_size).map_batches(
         Stage,
@@ -146,7 +147,7 @@ def generate(
         batch_size=batch_size,
         batch_format="pyarrow",
         compute=pool,
-        **{**placement, **(ray_options or {})},
+        **placement,
     )
 
 
@@ -165,11 +166,14 @@ def _check_one_choice(params: SamplingParams) -> None:
 
 
 def _without_nulls(value: Any) -> Any:
-    """Arrow gives each dict in a column the keys of all the others, as nulls."""
+    """Arrow gives each dict of a column all the others' keys, as nulls. NumPy's null is NaN."""
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if isinstance(value, float) and math.isnan(value):
+        return None
     if isinstance(value, Mapping):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+        items = ((key, _without_nulls(item)) for key, item in value.items())
+        return {key: item for key, item in items if item is not None}
     if isinstance(value, list):
         return [_without_nulls(item) for item in value]
     return value

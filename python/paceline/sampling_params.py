@@ -70,6 +70,8 @@ class SamplingParams:
 
     draft_tokens: int | None = None
     """A fixed draft size; 0 turns drafting off. It changes the speed, never the tokens."""
+    prediction: str | None = None
+    """Text that the output is expected to resemble, such as a file to be edited. Only for speed."""
     cache_salt: str | None = None
     """Requests with different salts share no cached prefix."""
 
@@ -80,6 +82,8 @@ class SamplingParams:
         given = _set_fields(self)
         if isinstance(self.structured_outputs, StructuredOutputsParams):
             given["structured_outputs"] = _set_fields(self.structured_outputs)
+        if isinstance(self.prediction, str):
+            given["prediction"] = {"type": "content", "content": self.prediction}
         if self.logit_bias is not None:
             if not isinstance(self.logit_bias, Mapping):
                 raise wrong_type("logit_bias", "a dict from token ids to numbers", self.logit_bias)

@@ -76,12 +76,9 @@ def test_the_python_tests_pass_against_the_wheel(wheel_bin, tmp_path):
 
 
 def test_pip_installs_the_last_commit_from_a_git_url(tiny_llama, tmp_path):
-    # With these, paths are as in the checkout's own build, and ccache knows the files.
-    cached = {
-        "TMPDIR": str(tmp_path),
-        "CCACHE_BASEDIR": str(tmp_path),
-        "SKBUILD_BUILD_DIR": "build",
-    }
+    # With these, the compiler's calls are as in the checkout's own build, and ccache knows them.
+    cached = {"TMPDIR": str(tmp_path), "CCACHE_BASEDIR": str(tmp_path)}
+    cached |= {"SKBUILD_BUILD_DIR": "build", "CXX": os.environ.get("CXX", "c++")}
     python = os.environ.get("PACELINE_OTHER_PYTHON", sys.executable)
     programs = install(f"git+{REPOSITORY.as_uri()}", tmp_path / "environment", python, **cached)
     assert_python_samples_work(programs, tiny_llama)

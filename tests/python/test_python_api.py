@@ -267,6 +267,16 @@ def test_metrics_tell_timings_acceptance_and_cache_hits(tiny_llama):
         assert llm.stats().accepted_tokens == accepted
 
 
+def test_a_right_prediction_is_drafted_and_changes_no_token(smollm_135m):
+    settings = {"temperature": 0, "max_tokens": 16, "draft_tokens": 4}
+    with LLM(smollm_135m, threads=1) as llm:
+        (plain,) = llm.generate("Paris is", SamplingParams(**settings, cache_salt="apart"))
+        params = SamplingParams(**settings, prediction=plain.outputs[0].text)
+        (predicted,) = llm.generate("Paris is", params)
+    assert predicted.outputs == plain.outputs
+    assert predicted.metrics.accepted_draft_tokens >= plain.metrics.accepted_draft_tokens + 6
+
+
 def test_vllms_options_and_defaults_work(tiny_llama):
     options = {"max_num_seqs": 2, "enable_prefix_caching": False, "gpu_memory_utilization": 0.4}
 
@@ -319,6 +329,7 @@ BAD_PARAMS = {
     "top_k_ties": ["all"],
     "num_beams": [65],
     "structured_outputs": ["json", StructuredOutputsParams(json={"enum": nested(100_000)})],
+    "prediction": [3, ["a"]],
     "best_of": [2],
 }
 
