@@ -9,6 +9,7 @@
 #   make test-all also test-debug, test-packages and test-scaling; see CONTRIBUTING.md
 #   make lint     check format and lint
 #   make test-clients, soak, fuzz   the server's slower checks; see docs/server.md
+#   make test-speculators   load a trained head with the speculators package
 #   make test-arm   the kernel and model tests for aarch64, under QEMU
 #   make peers    set up llama.cpp and OpenVINO GenAI
 #   make compare  time Paceline beside them; ARGS go to bench/compare.py
@@ -22,7 +23,7 @@ PIP_INSTALL = -m pip install --quiet --no-compile --disable-pip-version-check
 LIBRARY_TESTS = tests/python/test_install.py tests/python/test_python_*.py
 
 .PHONY: all run python wheel packages test test-all test-library test-debug test-packages test-scaling \
-        test-arm test-clients soak fuzz lint peers compare clean configure-tests build-tests
+        test-arm test-clients test-speculators soak fuzz lint peers compare clean configure-tests build-tests
 
 all:
 	@scripts/install_packages.sh build
@@ -88,6 +89,10 @@ test-clients: all
 	@$(MAKE) .venv-clients/installed
 	.venv-clients/bin/python -m pytest -m clients tests/python/test_clients.py tests/python/test_server_page.py
 
+test-speculators: all
+	@$(MAKE) .venv/installed .venv-speculators/installed
+	.venv/bin/python -m pytest -m speculators -s tests/python/test_train.py
+
 test-arm:
 	@scripts/install_packages.sh build arm
 	scripts/test_portable.sh
@@ -122,7 +127,7 @@ compare: all
 
 clean:
 	rm -rf build build-arm build-dev build-debug build-asan build-tsan build-cuda build-fuzz build-wheel \
-	  dist .venv .venv-clients .venv-wheel
+	  dist .venv .venv-clients .venv-speculators .venv-wheel
 
 configure-tests:
 	@scripts/install_packages.sh build test python
@@ -141,8 +146,9 @@ build-tests:
 .venv/installed: tests/python/requirements.txt
 .venv/ray: tests/python/requirements.txt tests/python/requirements-ray.txt
 .venv-clients/installed: tests/python/requirements-clients.txt
+.venv-speculators/installed: tests/python/requirements-speculators.txt
 .venv-wheel/installed: tests/python/requirements-wheel.txt
-.venv/installed .venv/ray .venv-clients/installed .venv-wheel/installed:
+.venv/installed .venv/ray .venv-clients/installed .venv-speculators/installed .venv-wheel/installed:
 	test -x $(@D)/bin/pip || python3 -m venv $(@D)
 	$(@D)/bin/python $(PIP_INSTALL) $(addprefix -r ,$^)
 	@touch $@
