@@ -10,6 +10,7 @@
 #include "base/numbers.h"
 #include "cli/console.h"
 #include "cli/stopwatch.h"
+#include "cli/timed_backend.h"
 #include "engine/sizing.h"
 #include "hub/hub.h"
 #include "model/decoder.h"
@@ -27,6 +28,7 @@ struct Work {
   int rows;
   int guesses = 0;  ///< On the first sequence alone.
   std::vector<double> seconds;
+  std::vector<TimedBackend::Times> parts;
 
   int blocks_each() const { return divide_up(context + rows, kBlockTokens); }
   int tokens() const { return sequences * rows + guesses; }
@@ -129,9 +131,19 @@ void print_row(const Work& work, double bytes, double operations, const Limits& 
   const auto share = [&](double amount, const std::vector<double>& limit) {
     return limit.empty() ? "" : fmt::format("{:.0f}%", 100 * amount / seconds / median(limit));
   };
-  fmt::print("{:<26}{:>9.2f}{:>10.1f}{:>8.1f}{:>5}{:>9.0f}{:>5}\n", work.name, seconds * 1e3,
+  fmt::print("{:<26}{:>9.2f}{:>10.1f}{:>8.1f}{:>5}{:>9.0f}{:>5}", work.name, seconds * 1e3,
              work.tokens() / seconds, bytes / seconds / 1e9, share(bytes, limits.bytes_per_second),
              operations / seconds / 1e9, share(operations, limits.operations_per_second));
+}
+
+void print_parts(const Work& work) {
+  using Times = TimedBackend::Times;
+  const double whole = std::reduce(work.seconds.begin(), work.seconds.end());
+  for (const auto part : {&Times::layers, &Times::attention, &Times::head}) {
+    double seconds = 0;
+    for (const Times& times : work.parts) seconds += times.*part;
+    fmt::print("{:>9.0f}%", 100 * seconds / whole);
+  }
 }
 
 }  // namespace
@@ -151,7 +163,8 @@ int run_bench(const std::string& name, const EngineOptions& options) {
   const auto blocks = static_cast<int>(
       std::clamp<std::size_t>(backend->available_bytes() / 2 / block_bytes, 1, 130));
   const int context = context_limit(config, options);
-  const auto model = make_decoder(*backend, weights, tuning.kv_type, {blocks, 512, 32, context});
+  TimedBackend timed(*backend, *weights->head);
+  const auto model = make_decoder(timed, weights, tuning.kv_type, {blocks, 512, 32, context});
   fill_pool(*model);
 
   // Everything takes turns, because a shared machine's speed drifts.
@@ -163,7 +176,11 @@ int run_bench(const std::string& name, const EngineOptions& options) {
     console.show_progress(fmt::format("round {} of {}", round, kRounds));
     if (probe) limits.operations_per_second.push_back(probe->operations_per_second());
     if (probe) limits.bytes_per_second.push_back(probe->bytes_per_second());
-    for (Work& work : all_work) work.seconds.push_back(time_pass(*model, work));
+    for (Work& work : all_work) {
+      timed.take_times();
+      work.seconds.push_back(time_pass(*model, work));
+      work.parts.push_back(timed.take_times());
+    }
   }
   console.hide_progress();
 
@@ -172,9 +189,13 @@ int run_bench(const std::string& name, const EngineOptions& options) {
     fmt::print("This machine reads {:.1f} GB/s, and multiplies bytes at {:.0f} Gop/s.\n",
                median(limits.bytes_per_second) / 1e9, median(limits.operations_per_second) / 1e9);
   }
-  fmt::print("\n{:<26}{:>9}{:>10}{:>8}{:>14}\n", "one step of", "ms", "tokens/s", "GB/s", "Gop/s");
+  fmt::print("\n{:<26}{:>9}{:>10}{:>8}{:>14}", "one step of", "ms", "tokens/s", "GB/s", "Gop/s");
+  if (probe) fmt::print("{:>15}{:>10}{:>10}", "layers", "attention", "head");
+  fmt::print("\n");
   for (const Work& work : all_work) {
     print_row(work, bytes_of(*weights, block_bytes, work), operations_of(config, work), limits);
+    if (probe) print_parts(work);
+    fmt::print("\n");
   }
   return 0;
 }

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <utility>
+
+#include "backend/backend.h"
+#include "cli/stopwatch.h"
+
+namespace paceline::cli {
+
+/// Passes every call on, and adds up the time of the costly ones. That is the time of their work
+/// only on a back end that does it at once, as the CPU's does.
+class TimedBackend final : public Backend {
+ public:
+  struct Times {
+    double layers = 0;  ///< Their products with weights, and the norms and gates fused into those.
+    double attention = 0;
+    double head = 0;  ///< The logits, and drawing from them.
+  };
+
+  /// `head` is the matrix that makes the logits.
+  TimedBackend(Backend& inner, const Matrix& head) : inner_(inner), head_(head) {}
+
+  /// Since the last call.
+  Times take_times() { return std::exchange(times_, {}); }
+
+  void project(Pass& pass, const Projection& projection) override {
+    const Stopwatch stopwatch;
+    inner_.project(pass, projection);
+    (projection.weights == &head_ ? times_.head : times_.layers) += stopwatch.seconds();
+  }
+  void mix_experts(Pass& pass, const ExpertMix& mix) override {
+    const Stopwatch stopwatch;
+    inner_.mix_experts(pass, mix);
+    times_.layers += stopwatch.seconds();
+  }
+  void attend(Pass& pass, const Attention& attention) override {
+    const Stopwatch stopwatch;
+    inner_.attend(pass, attention);
+    times_.attention += stopwatch.seconds();
+  }
+  void draw(const Rows& logits, std::span<const Draw> draws, Picks& picks) override {
+    const Stopwatch stopwatch;
+    inner_.draw(logits, draws, picks);
+    times_.head += stopwatch.seconds();
+  }
+
+  std::string description() const override { return inner_.description(); }
+  bool has(Feature feature) const override { return inner_.has(feature); }
+  bool draws_with_masks() const override { return inner_.draws_with_masks(); }
+  std::size_t available_bytes() const override { return inner_.available_bytes(); }
+  std::size_t matrix_bytes(int outputs, int inputs, WeightType type) const override {
+    return inner_.matrix_bytes(outputs, inputs, type);
+  }
+  std::size_t kv_bytes(const KvShape& shape) const override { return inner_.kv_bytes(shape); }
+  std::unique_ptr<Matrix> load_matrix(std::span<const TensorView> tensors, Fusion fusion,
+                                      WeightType type) override {
+    return inner_.load_matrix(tensors, fusion, type);
+  }
+  std::unique_ptr<Vector> load_vector(std::span<const float> values) override {
+    return inner_.load_vector(values);
+  }
+  std::unique_ptr<Rows> make_rows(int capacity, int width) override {
+    return inner_.make_rows(capacity, width);
+  }
+  std::unique_ptr<KvStore> make_kv_store(const KvShape& shape) override {
+    return inner_.make_kv_store(shape);
+  }
+  std::unique_ptr<Picks> make_picks() override { return inner_.make_picks(); }
+  std::unique_ptr<Pass> make_pass(const PassLimits& limits) override {
+    return inner_.make_pass(limits);
+  }
+  void write_rows(Rows& rows, std::span<const float> values) override {
+    inner_.write_rows(rows, values);
+  }
+  void read_rows(const Rows& rows, std::span<float> values) override {
+    inner_.read_rows(rows, values);
+  }
+  void run(Pass& pass, const Batch& batch, const Picks& picks,
+           FunctionRef<void()> operations) override {
+    inner_.run(pass, batch, picks, operations);
+  }
+  void embed(Pass& pass, const Matrix& table, Rows& output) override {
+    inner_.embed(pass, table, output);
+  }
+  void rotations(Pass& pass, const Vector& frequencies, Rows& output) override {
+    inner_.rotations(pass, frequencies, output);
+  }
+  void gather_logit_rows(Pass& pass, const Rows& input, Rows& output) override {
+    inner_.gather_logit_rows(pass, input, output);
+  }
+  void scale(Pass& pass, const Scaling& scaling) override { inner_.scale(pass, scaling); }
+  void copy_kv(KvStore& kv, std::span<const SlotCopy> copies) override {
+    inner_.copy_kv(kv, copies);
+  }
+  std::span<const Pick> read(Picks& picks) override { return inner_.read(picks); }
+
+ private:
+  Backend& inner_;
+  const Matrix& head_;
+  Times times_;
+};
+
+}  // namespace paceline::cli
