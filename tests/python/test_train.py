@@ -316,8 +316,7 @@ def test_the_speculators_package_gives_our_logits(runs, target, tmp_path):
     call = [python, here / "speculators_logits.py", folder, tmp_path / "in.pt", tmp_path / "out.pt"]
     subprocess.run(call, check=True)
     theirs = torch.load(tmp_path / "out.pt")[:, :slots]
-    embed = AutoModelForCausalLM.from_pretrained(target.name).get_input_embeddings()
-    ours = head(features[:slots], embed(tokens)).detach()
+    ours = head(features[:slots], target.embedding[tokens].float()).detach()
     print(
         f"logits up to {ours.abs().max():.1f} differ by at most {(ours - theirs).abs().max():.1e}"
     )

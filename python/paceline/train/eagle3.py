@@ -36,7 +36,7 @@ class Eagle3Config:
     norm_before_fc: bool = False
     fc_norm: bool = False
     norm_output: bool = False
-    # The speculators package takes the embedding from the model that is named here.
+    # The speculators package opens the model that is named here.
     target_name: str | None = None
     target_architecture: str = "LlamaForCausalLM"
 
@@ -211,13 +211,18 @@ class Eagle3(nn.Module):
             features = torch.cat([norm(part) for norm, part in parts], dim=-1)
         return features
 
-    def save(self, folder: Path, layout: str = "speculators") -> None:
+    def save(
+        self, folder: Path, layout: str = "speculators", embedding: Tensor | None = None
+    ) -> None:
         tensors = self.state_dict()
         if layout == "original":
             fields = _original_fields(self.config)
             tensors = {name.replace("layers.0.", "midlayer."): t for name, t in tensors.items()}
         else:
             fields = _speculators_fields(self.config)
+            # Without a copy, the speculators package may run on uninitialised memory.
+            if embedding is not None:
+                tensors["embed_tokens.weight"] = embedding
         write_tensors(folder / "model.safetensors", tensors)
         write_json(folder / "config.json", fields)
 

@@ -46,7 +46,7 @@ def run(options: Namespace, given: Mapping[int, Prompt] | None, began: float) ->
 
         def save() -> None:
             if isinstance(student.head, Eagle3):
-                student.head.save(options.output, options.layout)
+                student.head.save(options.output, options.layout, target.embedding)
             else:
                 student.head.save(options.output)
             progress.save()
@@ -58,6 +58,7 @@ def run(options: Namespace, given: Mapping[int, Prompt] | None, began: float) ->
 def load_student(folder: Path, kind: str, target: Target) -> Student:
     try:
         tensors = load_file(folder / "model.safetensors")
+        tensors.pop("embed_tokens.weight", None)
         if kind == "eagle3":
             offsets = tensors.get("d2t", 0)
             draft_ids = torch.arange(len(tensors["lm_head.weight"])) + offsets
