@@ -106,7 +106,8 @@ void CodedBlock::to_floats(ElementType type, float* weights) const {
   const float constant = f16_to_float(minimum) * static_cast<float>(minimum_multiplier);
   for (int i = 0; i < kSize; ++i) {
     const int value = format.table ? kNonLinearValues[codes[i]] : codes[i] - format.bias;
-    weights[i] = unit * static_cast<float>(multipliers[i / kHalf]) * static_cast<float>(value);
+    const int half = i / kHalf;
+    weights[i] = unit * static_cast<float>(multipliers[half]) * static_cast<float>(value);
     if (format.minimum) weights[i] += constant;
   }
 }

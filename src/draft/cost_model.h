@@ -27,7 +27,7 @@ class CostModel {
  public:
   CostModel();
 
-  void observe(const PassSize& size, double seconds);
+  void observe(const PassSize& size, double measured);
   /// Never falls as a size grows.
   double seconds(const PassSize& size) const;
 

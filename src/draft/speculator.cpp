@@ -53,7 +53,7 @@ class BudgetedSpeculator final : public Speculator {
 }  // namespace
 
 std::unique_ptr<Speculator> make_speculator(DrafterSet set, int vocabulary, const CostModel& costs,
-                                            Clock clock) {
+                                            const Clock& clock) {
   // The cheapest comes first, so that the others run only where they would add to it.
   std::vector<std::unique_ptr<Drafter>> drafters;
   drafters.push_back(make_forced_drafter());

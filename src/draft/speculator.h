@@ -46,6 +46,6 @@ struct DrafterSet {
 
 /// `costs` is the engine's, and outlives the speculator. Guesses are below `vocabulary`.
 std::unique_ptr<Speculator> make_speculator(DrafterSet set, int vocabulary, const CostModel& costs,
-                                            Clock clock);
+                                            const Clock& clock);
 
 }  // namespace paceline

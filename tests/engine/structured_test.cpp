@@ -35,8 +35,8 @@ TEST(Structured, IllegalAndOverlongDraftsChangeNothing) {
     Tokens tokens = bytes_of(wish);
     tokens.insert(tokens.end(), 30, kEos);
     const Guesser guesser = [&](const SequenceView& sequence) {
-      std::vector<DraftNode> chain;
-      for (int i = 0; i < 16; ++i) chain.push_back({tokens[sequence.tokens.size() - 1 + i], i - 1});
+      std::vector<DraftNode> chain(16);
+      for (int i = 0; i < 16; ++i) chain[i] = {tokens[sequence.tokens.size() - 1 + i], i - 1};
       return chain;
     };
     const Result drafted = Rig({.script = saying(tokens), .guesser = guesser}).run(request);
