@@ -24,7 +24,12 @@ class _Pieces(Generic[_Item]):
         self._requests = requests
         self._unended = set(range(len(requests)))
         self._ready: deque[_Item] = deque()
-        self._news = llm._courier.watch(requests)
+        try:
+            self._news = llm._courier.watch(requests)
+        except BaseException:  # A traceback that is kept would keep the requests running.
+            for request in requests:
+                request.handle.cancel()
+            raise
 
     def cancel(self) -> None:
         """Ends the requests soon. The pieces that are left can still be read."""

@@ -13,7 +13,7 @@ from commands import from_jsonl, run, run_batch, to_jsonl
 from word_scripts import make_word_script_model
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
-FLAGS = ["--threads", 1, "--max-tokens", 5, "--seed", 1]
+FLAGS = ["--threads", 1, "--max-tokens", 12, "--seed", 1]
 PROMPT = "Sort {Id}: {Body}"
 ROWS = [
     ["Id", "Body", "Note"],

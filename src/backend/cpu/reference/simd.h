@@ -51,7 +51,7 @@ struct Ints {
     return each_lane<Ints>([&](int i) { return element_at<std::uint16_t>(from, i); });
   }
   static Ints load_signed_bytes(const void* from) {
-    return each_lane<Ints>([&](int i) { return element_at<std::int8_t>(from, i); });
+    return each_lane<Ints>([&](int i) { return std::int32_t{element_at<std::int8_t>(from, i)}; });
   }
   /// Widens 32 signed bytes to a pair of 16-bit integers in each lane.
   static Ints load_byte_pairs(const void* from) {
