@@ -45,7 +45,7 @@ def wheel_bin(tmp_path):
     return install(built("*manylinux*.whl"), tmp_path / "an environment")
 
 
-def test_the_wheel_works_alone(wheel_bin, tiny_llama):
+def test_the_wheel_works_alone(wheel_bin, tiny_llama, tmp_path):
     assert_python_samples_work(wheel_bin, tiny_llama)
     (package,) = wheel_bin.parent.glob("lib/*/site-packages/paceline")
     assert {"py.typed", "_native.pyi"} <= {path.name for path in package.iterdir()}
@@ -58,7 +58,9 @@ def test_the_wheel_works_alone(wheel_bin, tiny_llama):
 
     without_ray = run(wheel_bin / "python", "-c", "import paceline.ray", env=CLEAN)
     assert "pip install 'ray[data]'" in without_ray.stderr
-    without_torch = run(wheel_bin / "paceline-train", tiny_llama, "--kind=eagle3", "-o", "unused")
+    without_torch = run(
+        wheel_bin / "paceline-train", tiny_llama, "--kind=eagle3", "--minutes=1", "-o", tmp_path
+    )
     assert "[train]" in without_torch.stderr
     assert "Traceback" not in without_torch.stderr
 
