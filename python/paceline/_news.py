@@ -45,18 +45,17 @@ class News:
 
 
 class Courier:
-    """One thread for all of an engine's streams. It starts with the first, and ends at `close`."""
+    """One thread for all of an engine's streams. It ends when the engine closes."""
 
     def __init__(self, engine: native.Engine) -> None:
         self._engine = engine
         self._numbers = itertools.count()
         self._streams: weakref.WeakValueDictionary[int, News] = weakref.WeakValueDictionary()
+        threading.Thread(target=self._deliver, name="paceline-streams", daemon=True).start()
 
     def watch(self, requests: Sequence[Request]) -> News:
         number = next(self._numbers)
         news = self._streams[number] = News()
-        if number == 0:
-            threading.Thread(target=self._deliver, name="paceline-streams", daemon=True).start()
         for place, request in enumerate(requests):
             request.handle.watch(number, place)
         # If the engine was closed just now, the thread may be gone. The reader will see the end.

@@ -55,12 +55,12 @@ class _Pieces(Generic[_Item]):
                 arrived = threading.Event()
                 with self._news.calling(arrived.set):
                     arrived.wait(WAIT_MILLISECONDS / 1000)
+            if self._ready:
+                return self._ready.popleft()
         except BaseException:
             self.cancel()
             raise
-        if not self._ready:
-            raise StopIteration
-        return self._ready.popleft()
+        raise StopIteration
 
     async def __anext__(self) -> _Item:
         import asyncio  # Slow to import, and whoever gets here has done so.
@@ -77,12 +77,12 @@ class _Pieces(Generic[_Item]):
                 arrived.clear()
                 with self._news.calling(wake):
                     await arrived.wait()
+            if self._ready:
+                return self._ready.popleft()
         except BaseException:
             self.cancel()
             raise
-        if not self._ready:
-            raise StopAsyncIteration
-        return self._ready.popleft()
+        raise StopAsyncIteration
 
     def _must_wait(self) -> bool:
         self._llm._engine.check_process()

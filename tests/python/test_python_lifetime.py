@@ -159,7 +159,15 @@ def test_ctrl_c_cancels_the_call_and_the_engine_goes_on(wait, long_llama):
     body = f"""
         import signal
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        in_daemon(lambda: (wait_for_tokens(), os.kill(os.getpid(), signal.SIGINT)))
+
+        def interrupt_a_wait(main=threading.get_ident()):
+            wait_for_tokens()
+            waits = ("wait", "select", "result", "_results_with_progress")
+            while sys._current_frames()[main].f_code.co_name not in waits:
+                time.sleep(0.001)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        in_daemon(interrupt_a_wait)
         try:
             {WAITS[wait]}
         except KeyboardInterrupt as kept:
