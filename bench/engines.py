@@ -10,8 +10,9 @@ import tempfile
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +38,7 @@ class Settings:
     quant: str | None = None  # The GGUF file for llama.cpp, and for Paceline without `weights`.
     weights: str | None = None  # What Paceline converts the safetensors to.
     isa: str | None = None
+    drafter: str = "none"  # Or "lookup", or a model, which Paceline runs beside its lookup.
 
     @property
     def peer_quant(self) -> str:
@@ -47,6 +49,10 @@ class Settings:
         if self.weights:
             return f"{self.weights} beside {self.peer_quant}"
         return self.quant or "8 bits"
+
+    @property
+    def draft_model(self) -> "Settings | None":
+        return None if self.drafter in ("none", "lookup") else replace(self, model=self.drafter)
 
     def gguf_file(self) -> Path:
         return self.converted_model(f"{self.peer_quant}.gguf")
@@ -70,17 +76,17 @@ class Engine(ABC):
 
     @abstractmethod
     def command(self, settings: Settings, work: Work) -> list[object]:
-        """Starts the engine with no prefix cache and no speculation."""
+        """Starts the engine with no prefix cache, to run `work.requests` at once."""
 
     @abstractmethod
-    def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
-        """Runs the prompts together. Returns how many tokens each of them got."""
+    def generate(self, prompts: list[list[int]], new_tokens: list[int]) -> list[int]:
+        """Returns how many tokens each of them got."""
 
     def speed(self, work: Work, seed: int) -> float:
         """Tokens a second, from sending the requests until the last answer is back."""
         prompts = work.prompts(seed)
         start = time.perf_counter()
-        counts = self.generate(prompts, work.new_tokens)
+        counts = self.generate(prompts, [work.new_tokens] * work.requests)
         seconds = time.perf_counter() - start
         if counts != [work.new_tokens] * work.requests:
             raise self.failure(f"made {counts} tokens, not {work.new_tokens} for each request")
@@ -131,12 +137,17 @@ class Paceline(Engine):
             *(settings.paceline, "batch", model, "-i", "-", "-o", "-"),
             *(("--weights", settings.weights) if settings.weights else ()),
             *(("--isa", settings.isa) if settings.isa else ()),
-            *("--draft", "none", "--no-prefix-cache", "--threads", settings.threads),
+            *(
+                "--draft",
+                f"lookup,{settings.drafter}" if settings.draft_model else settings.drafter,
+            ),
+            *("--max-seqs", work.requests, "--no-prefix-cache", "--threads", settings.threads),
             *settings.paceline_flags,
         ]
 
-    def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
-        answers = self.exchange(paceline_requests(prompts, new_tokens))
+    def generate(self, prompts: list[list[int]], new_tokens: list[int]) -> list[int]:
+        pairs = zip(prompts, new_tokens, strict=True)
+        answers = self.exchange([paceline_requests([prompt], count)[0] for prompt, count in pairs])
         for answer in answers:
             if "error" in answer:
                 raise self.failure(f"refused a request: {answer['error']}")
@@ -150,6 +161,7 @@ class LlamaCpp(Engine):
         with socket.create_server(("127.0.0.1", 0)) as unused:
             self._port = unused.getsockname()[1]
         self._loaded = False
+        self._slots = work.requests
         super().__init__(settings, work)
 
     def command(self, settings: Settings, work: Work) -> list[object]:
@@ -160,19 +172,30 @@ class LlamaCpp(Engine):
         )
         if not (kernels / "libggml-cpu.so").exists():
             raise EngineError(f"{kernels} is not built: run bench/setup_peers.sh")
+        drafting: list[object] = []
+        if settings.draft_model:
+            drafting = ["--spec-type", "draft-simple", "--spec-draft-n-max", 3]
+            drafting += ["--model-draft", settings.draft_model.gguf_file()]
+        elif settings.drafter == "lookup":
+            drafting = ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", 3]
+            drafting += ["--spec-ngram-simple-size-m", 5]
         return [
             *("env", f"LD_LIBRARY_PATH={kernels}"),
             PEERS / "llama.cpp" / "build" / "bin" / "llama-server",
             *("--model", settings.gguf_file(), "--threads", settings.threads),
             *("--parallel", work.requests, "--ctx-size", work.requests * slot, "--cache-ram", 0),
             *("--host", "127.0.0.1", "--port", self._port),
+            *drafting,
         ]
 
-    def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
-        greedy = {"n_predict": new_tokens, "temperature": 0, "ignore_eos": True}
-        answers = self.complete({"prompt": prompts, "cache_prompt": False, **greedy})
-        answers = answers if isinstance(answers, list) else [answers]
-        return [answer["tokens_predicted"] for answer in answers]
+    def generate(self, prompts: list[list[int]], new_tokens: list[int]) -> list[int]:
+        def tokens_made(prompt: list[int], count: int) -> int:
+            greedy = {"n_predict": count, "temperature": 0, "ignore_eos": True}
+            answer = self.complete({"prompt": prompt, "cache_prompt": False, **greedy})
+            return int(answer["tokens_predicted"])
+
+        with ThreadPoolExecutor(self._slots) as clients:
+            return list(clients.map(tokens_made, prompts, new_tokens))
 
     def complete(self, request: dict[str, Any]) -> Any:
         self._wait_until_loaded()
@@ -203,11 +226,19 @@ class OpenVino(Engine):
     name = "OpenVINO GenAI"
 
     def command(self, settings: Settings, work: Work) -> list[object]:
-        model = settings.converted_model(f"openvino-int{8 if settings.peer_quant == 'Q8_0' else 4}")
+        suffix = f"openvino-int{8 if settings.peer_quant == 'Q8_0' else 4}"
+        draft = settings.draft_model
         python = PEERS / "venv" / "bin" / "python"
-        return [python, BENCH / "openvino_worker.py", model, settings.threads]
+        return [
+            python,
+            BENCH / "openvino_worker.py",
+            settings.converted_model(suffix),
+            settings.threads,
+            work.requests,
+            draft.converted_model(suffix) if draft else settings.drafter,
+        ]
 
-    def generate(self, prompts: list[list[int]], new_tokens: int) -> list[int]:
+    def generate(self, prompts: list[list[int]], new_tokens: list[int]) -> list[int]:
         (counts,) = self.exchange([{"prompts": prompts, "new_tokens": new_tokens}])
         return list(counts)
 

@@ -111,7 +111,7 @@ class CachingLlamaCpp(LlamaCpp):
     """With its prompt cache, and any further flags."""
 
     def __init__(self, settings: Settings, slots: int, flags: str) -> None:
-        self._slots, self._flags = slots, flags
+        self._flags = flags
         super().__init__(settings, Work(slots, PROMPT_TOKENS, MAX_TOKENS))
 
     def command(self, settings: Settings, work: Work) -> list[object]:
