@@ -68,7 +68,9 @@ struct BlockMatrix {
   static std::int32_t offset_of(const InputBlock& inputs, int row, int run) {
     constexpr int kBias = kFormat.table ? InputBlock::kBias : kFormat.bias;
     const std::int32_t first = kRuns == 1 ? inputs.offsets[row] : inputs.first_half_offsets[row];
-    const std::int32_t offset = run == 0 ? first : inputs.offsets[row] - first;
+    // In 64 bits, because a borrowed row may hold anything.
+    const auto offset =
+        static_cast<std::int32_t>(run == 0 ? first : std::int64_t{inputs.offsets[row]} - first);
     return kBias == 0 ? 0 : offset >> std::countr_zero(0U + InputBlock::kBias / std::max(kBias, 1));
   }
 
