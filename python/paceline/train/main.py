@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import signal
 import sys
 import time
@@ -41,6 +42,9 @@ def _train(options: argparse.Namespace, began: float) -> None:
     if options.model.startswith(("/", ".")) and not Path(options.model).is_dir():
         raise TrainingError(f"there is no folder {options.model}")
     given = read_prompts(options.prompts) if options.prompts else None
+    # PyTorch keeps a bf16 kernel for each shape of batch, which here would fill gigabytes.
+    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(cache, "16")
     try:
         from .run import run
     except ModuleNotFoundError as error:
