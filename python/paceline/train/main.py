@@ -45,6 +45,8 @@ def _train(options: argparse.Namespace, began: float) -> None:
     # PyTorch keeps a bf16 kernel for each shape of batch, which here would fill gigabytes.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(cache, "16")
+    # Threads that spin are several times slower than one, once another job shares their cores.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     try:
         from .run import run
     except ModuleNotFoundError as error:
