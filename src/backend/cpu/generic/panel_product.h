@@ -8,9 +8,12 @@ namespace paceline::cpu {
 /// terms are added in the same order in a piece of any shape, which is why rows do not mix.
 template <class F, class Piece, int kRows = F::kRegisterRows>
 inline void in_register_pieces(const typename Piece::Job& job, int rows, int row = 0) {
+  // Few rows leave room for the whole width. Memory would be idle during a second pass.
+  constexpr int kVectors =
+      2 * kRows <= F::kRegisterRows ? kPanelWidth / kLanes : F::kRegisterVectors;
   for (; row + kRows <= rows; row += kRows) {
-    for (int vector = 0; vector < kPanelWidth / kLanes; vector += F::kRegisterVectors) {
-      Piece::template run<kRows, F::kRegisterVectors>(job, row, vector);
+    for (int vector = 0; vector < kPanelWidth / kLanes; vector += kVectors) {
+      Piece::template run<kRows, kVectors>(job, row, vector);
     }
   }
   if constexpr (kRows > 1) {
