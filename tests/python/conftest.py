@@ -1,12 +1,16 @@
 """Fixtures that the end-to-end tests share."""
 
 import os
+import signal
 from pathlib import Path
 
 import pytest
 from huggingface_hub import snapshot_download
 
 REPOSITORY = Path(__file__).resolve().parents[2]
+
+# A shell's background job ignores SIGINT, and so would every command that a test sends it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
