@@ -35,7 +35,7 @@ constexpr int pick_of_token(TokenId token) { return -1 - token; }
 ///
 /// A sequence brings a chain of known tokens, whose keys and values go to its own blocks, and then
 /// a tree of guesses, whose keys and values go to scratch slots. A row sees the computed tokens,
-/// its ancestors and itself.
+/// its ancestors and itself, and so nothing that another sequence writes in the same pass.
 class Batch {
  public:
   struct Sequence {

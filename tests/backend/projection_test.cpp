@@ -115,6 +115,12 @@ const std::vector<Product>& products() {
   return all;
 }
 
+std::vector<WeightType> every_type(const Backend& backend) {
+  std::vector<WeightType> types(std::begin(kWeightTypes), std::end(kWeightTypes));
+  if (backend.has(Feature::coded_weights)) types.push_back(WeightType::q4);
+  return types;
+}
+
 using Projecting = BackendTest;
 FOR_EVERY_BACKEND(Projecting);
 
@@ -135,7 +141,7 @@ TEST_P(Projecting, GivesARowTheSameBitsAmongAnyOthers) {
   constexpr int kRows = 139;
   for (const Product& product : products()) {
     const Values input = normal_values(kRows * product.inputs, 5);
-    for (const WeightType type : kWeightTypes) {
+    for (const WeightType type : every_type(*backend)) {
       const LoadedProduct run(*backend, product, type);
       const Values together = run(input);
       for (const int count : {1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 33, 65}) {
@@ -159,9 +165,22 @@ TEST_P(Projecting, GivesTheBitsOfTheReferenceOnAnyProcessor) {
       input[2 * product.inputs + i] *= 1e-38F;
       input[3 * product.inputs + i] = i % 2 == 0 ? 1e9F : -1e9F;
     }
-    for (const WeightType type : {WeightType::f32, WeightType::q8}) {
+    for (const WeightType type : {WeightType::f32, WeightType::q8, WeightType::q4}) {
       EXPECT_TRUE(same_bits(LoadedProduct(*backend, product, type)(input),
                             LoadedProduct(*reference, product, type)(input)));
+    }
+  }
+}
+
+TEST_P(Projecting, GivesTheSameBitsOnManyThreads) {
+  if (!on_cpu()) GTEST_SKIP() << "only processors have threads";
+  const auto many = make_backend({.threads = 64, .isa = GetParam().isa});
+  const Product& product = products().back();
+  for (const int rows : {3, 75}) {
+    const Values input = normal_values(rows * product.inputs, 13);
+    for (const WeightType type : every_type(*backend)) {
+      EXPECT_TRUE(same_bits(LoadedProduct(*many, product, type)(input),
+                            LoadedProduct(*backend, product, type)(input)));
     }
   }
 }
@@ -186,14 +205,33 @@ TEST_P(Projecting, AddsBiasesAndGatesByGelu) {
 }
 
 TEST_P(Projecting, DoesNotSaturateOnTheLargestBytes) {
-  Product product{.outputs = 2, .inputs = 64};
-  std::ranges::fill(product.first, 1);
-  std::ranges::fill(product.second, -1);
-  Values input(64, 1);
-  input.resize(128, -1);
-  EXPECT_LT(relative_error(LoadedProduct(*backend, product, WeightType::q8)(input),
-                           product.expected(input)),
-            4e-3);
+  // All of a constant row's bytes are the largest; where rows are rotated, all of a spike's are.
+  Product product{.outputs = 2, .inputs = 128};
+  Values input(2 * 128);
+  for (int i = 0; i < 128; ++i) {
+    input[i] = product.first[i] = !on_cpu() || i == 5 ? 1 : 0;
+    input[128 + i] = product.first[128 + i] = -input[i];
+  }
+  product.second = product.first;
+  for (const WeightType type : every_type(*backend)) {
+    EXPECT_LT(
+        relative_error(LoadedProduct(*backend, product, type)(input), product.expected(input)),
+        8e-3);
+  }
+}
+
+TEST_P(Projecting, KeepsAnOutlierFromCoarseningItsNeighbours) {
+  if (!on_cpu()) GTEST_SKIP() << "only the CPU back end rotates its weights";
+  // With a scale for each 32 weights and no rotation, the others would be off by 0.11 or more.
+  for (const int inputs : {32, 64, 96, 128}) {
+    Product product{.outputs = 1, .inputs = inputs};
+    product.first = normal_values(inputs, 12);
+    product.first[7] = 100;
+    Values rounded = LoadedProduct(*backend, product, WeightType::q8).embedding(0);
+    rounded[7] = product.first[7] = 0;
+    const std::vector<double> weights(product.first.begin(), product.first.end());
+    EXPECT_LT(relative_error(rounded, weights), 0.06) << inputs;
+  }
 }
 
 TEST_P(Projecting, KeepsNanVisibleAndInItsOwnRow) {
@@ -201,7 +239,7 @@ TEST_P(Projecting, KeepsNanVisibleAndInItsOwnRow) {
   const Values input = normal_values(3 * product.inputs, 7);
   Values poisoned = input;
   poisoned[product.inputs + 40] = std::nanf("");
-  for (const WeightType type : kWeightTypes) {
+  for (const WeightType type : every_type(*backend)) {
     const LoadedProduct run(*backend, product, type);
     const Values clean = run(input);
     const Values result = run(poisoned);
@@ -220,7 +258,7 @@ TEST_P(Projecting, EmbedsFromEveryElementType) {
   std::vector<std::uint16_t> f16;
   std::vector<std::uint16_t> bf16;
   for (float& value : table) {
-    value = std::round(value * 16) / 16;  // Exact in all three.
+    value = f16_to_float(float_to_f16(bf16_to_float(float_to_bf16(value))));  // Exact in all three.
     f16.push_back(float_to_f16(value));
     bf16.push_back(float_to_bf16(value));
   }
@@ -243,7 +281,7 @@ TEST_P(Projecting, EmbedsFromEveryElementType) {
       backend->read_rows(*output, result);
       for (std::size_t i = 0; i < result.size(); ++i) {
         ASSERT_NEAR(result[i], table[tokens[i / kWidth] * kWidth + i % kWidth],
-                    type == WeightType::q8 ? 0.02 : 0);
+                    type == WeightType::q8 ? 0.03 : 0);
       }
     }
   }

@@ -21,13 +21,30 @@ class PagedAttention::Layer {
   int window() const { return attention_.window > 0 ? attention_.window : kNoWindow; }
   static int tiles(const Task& task) { return divide_up(task.queries, kTileRows); }
 
-  void store(int head, int first_row, int end_row) const {
-    const HeadCache cache = cache_of(head);
-    for (int row = first_row; row < end_row; ++row) {
+  /// Stores the keys and values of the rows whose first query is the task's.
+  void store(const Task& task) const {
+    const HeadCache cache = cache_of(task.head);
+    const int first_row = batch_.sequences()[task.sequence].first_row;
+    const int end_row = first_row + divide_up(task.first_query + task.queries, group());
+    for (int row = first_row + divide_up(task.first_query, group()); row < end_row; ++row) {
+      const int head = attention_.query_heads + task.head;
       NormedHead key;
-      kernels_.store(normed(input(row, attention_.query_heads + head), attention_.key_norm, key),
-                     input(row, attention_.query_heads + heads() + head), rotation(row), cache,
-                     batch_.rows()[row].slot);
+      kernels_.store(normed(input(row, head), attention_.key_norm, key), input(row, head + heads()),
+                     rotation(row), cache, batch_.rows()[row].slot);
+    }
+  }
+
+  /// Starts to fetch the heads that a task will read from its rows.
+  [[gnu::always_inline]] void fetch_inputs(const Task& task) const {
+    const auto fetch = [&](const float* head) __attribute__((always_inline)) {
+      for (int i = 0; i < store_.shape().head_size; i += kLanes) __builtin_prefetch(head + i);
+    };
+    for (int query = 0; query < task.queries; ++query) {
+      const auto [row, head] = locate(task, query);
+      fetch(input(row, head));
+      if (!task.stores || query % group() != 0) continue;
+      fetch(input(row, attention_.query_heads + task.head));
+      fetch(input(row, attention_.query_heads + heads() + task.head));
     }
   }
 
@@ -49,28 +66,27 @@ class PagedAttention::Layer {
     }
   }
 
-  /// `segment` is counted from the task's first.
-  void mix(const Task& task, const QueryTile& tile, int segment, Mixture& mixture) const {
-    const Batch::Sequence& sequence = batch_.sequences()[task.sequence];
-    const BlockId* const blocks = &batch_.blocks()[sequence.first_block];
-    const HeadCache cache = cache_of(task.head);
-
-    // After this segment comes the next one, or the first of the next head.
-    constexpr int kSegmentBlocks = kSegmentTokens / kBlockTokens;
+  /// `segment` is counted from the task's first. What comes after it is fetched meanwhile.
+  void mix(const Task& task, const Task& next_task, const QueryTile& tile, int segment,
+           Mixture& mixture) const {
     const bool last = segment + 1 == task.segments;
-    const HeadCache next = last && task.head + 1 < heads() ? cache_of(task.head + 1) : cache;
-    const int start = (task.first_position / kSegmentTokens + segment) * kSegmentTokens;
-    const int first_block = (last ? task.first_position : start + kSegmentTokens) / kBlockTokens;
-    const int last_block = (sequence.length() - 1) / kBlockTokens;
-    const std::byte* ahead[kSegmentBlocks];
-    for (int i = 0; i < kSegmentBlocks; ++i) {
-      ahead[i] = next.keys(blocks[std::min(first_block + i, last_block)]);
+    const Task& next = last ? next_task : task;
+    const Batch::Sequence& next_sequence = batch_.sequences()[next.sequence];
+    const BlockId* const next_blocks = &batch_.blocks()[next_sequence.first_block];
+    const int first_block = next.start_of(last ? 0 : segment + 1) / kBlockTokens;
+    const int last_block = (next_sequence.length() - 1) / kBlockTokens;
+    const HeadCache next_cache = cache_of(next.head);
+    const std::byte* ahead[kSegmentTokens / kBlockTokens];
+    for (int i = 0; i < std::ssize(ahead); ++i) {
+      ahead[i] = next_cache.keys(next_blocks[std::min(first_block + i, last_block)]);
     }
+
+    const Batch::Sequence& sequence = batch_.sequences()[task.sequence];
     kernels_.mix_segment({.queries = &tile,
-                          .cache = cache,
-                          .blocks = blocks,
+                          .cache = cache_of(task.head),
+                          .blocks = &batch_.blocks()[sequence.first_block],
                           .known = sequence.length(),
-                          .start = start,
+                          .start = task.start_of(segment),
                           .window = window(),
                           .ahead = ahead},
                          mixture);
@@ -139,34 +155,30 @@ PagedAttention::PagedAttention(const Kernels& kernels, ThreadPool& threads)
 
 void PagedAttention::attend(const Batch& batch, const Attention& attention) {
   const Layer layer(batch, attention, kernels_);
-  const int rows = batch.row_count();
-  threads_.run(divide_up(rows, kBlockTokens) * layer.heads(), [&](int task, int /*thread*/) {
-    const int first_row = task / layer.heads() * kBlockTokens;
-    layer.store(task % layer.heads(), first_row, std::min(rows, first_row + kBlockTokens));
-  });
-
   plan(batch, layer);
-  const bool long_context =
-      std::ranges::any_of(tasks_, [](const Task& t) { return t.segments > 2; });
-  if (long_context && threads_.size() > 1 &&
-      std::ssize(tasks_) < 4 * std::int64_t{threads_.size()}) {
-    attend_by_segments(layer);
-  } else {
-    attend_by_tasks(layer);
+  const bool by_segments =
+      threads_.size() > 1 && task_count_ < 4 * threads_.size() &&
+      std::ranges::any_of(first_head_, [](const Task& task) { return task.segments > 2; });
+  for (Task& task : first_head_) task.stores &= !by_segments;
+
+  if (!std::ranges::all_of(first_head_, &Task::stores)) {
+    threads_.run(task_count_, [&](int index, int /*thread*/) {
+      if (const Task task = task_at(index); !task.stores) layer.store(task);
+    });
   }
+  by_segments ? attend_by_segments(layer) : attend_by_tasks(layer);
 }
 
 void PagedAttention::plan(const Batch& batch, const Layer& layer) {
   constexpr int kTaskQueries = kTaskTiles * kTileRows;
   const int group = layer.group();
-  tasks_.clear();
+  first_head_.clear();
   for (int index = 0; index < std::ssize(batch.sequences()); ++index) {
     const Batch::Sequence& sequence = batch.sequences()[index];
     const auto rows =
         batch.rows().subspan(sequence.first_row, sequence.known_rows + sequence.draft_rows);
     const int queries = static_cast<int>(rows.size()) * group;
 
-    const std::size_t first_task = tasks_.size();
     for (int first = 0; first < queries; first += kTaskQueries) {
       const int count = std::min(kTaskQueries, queries - first);
       int nearest = rows[first / group].position;
@@ -175,29 +187,39 @@ void PagedAttention::plan(const Batch& batch, const Layer& layer) {
         nearest = std::min(nearest, rows[row].position);
         farthest = std::max(farthest, rows[row].position);
       }
-      const int earliest = std::max(0, nearest + 1 - layer.window());
-      const int segments = farthest / kSegmentTokens + 1 - earliest / kSegmentTokens;
-      tasks_.push_back({index, 0, first, count, earliest, segments});
-    }
-    const std::size_t end_task = tasks_.size();
-    for (int head = 1; head < layer.heads(); ++head) {
-      for (std::size_t i = first_task; i < end_task; ++i) {
-        tasks_.push_back(tasks_[i]);
-        tasks_.back().head = head;
-      }
+      const int first_segment = std::max(0, nearest + 1 - layer.window()) / kSegmentTokens;
+      first_head_.push_back({.sequence = index,
+                             .first_query = first,
+                             .queries = count,
+                             .first_segment = first_segment,
+                             .segments = farthest / kSegmentTokens + 1 - first_segment,
+                             .stores = count == queries && sequence.draft_rows == 0});
     }
   }
+  task_count_ = static_cast<int>(first_head_.size()) * layer.heads();
+}
+
+PagedAttention::Task PagedAttention::task_at(int index) const {
+  index = std::min(index, task_count_ - 1);
+  const auto for_each_head = static_cast<int>(first_head_.size());
+  Task task = first_head_[index % for_each_head];
+  task.head = index / for_each_head;
+  return task;
 }
 
 void PagedAttention::attend_by_tasks(const Layer& layer) {
-  threads_.run(static_cast<int>(tasks_.size()), [&](int index, int thread) {
-    const Task& task = tasks_[index];
+  threads_.run(task_count_, [&](int index, int thread) {
+    const Task task = task_at(index);
+    const Task next = task_at(index + 1);
     Workspace& space = workspaces_[thread];
+    if (task.stores) layer.store(task);
     layer.load_queries(task, space.tiles);
+    layer.fetch_inputs(next);
     for (int segment = 0; segment < task.segments; ++segment) {
       for (int tile = 0; tile < Layer::tiles(task); ++tile) {
-        layer.mix(task, space.tiles[tile], segment, segment == 0 ? space.totals[tile] : space.next);
-        if (segment > 0) layer.merge(task, tile, space.totals[tile], space.next);
+        Mixture& mixture = segment == 0 ? space.totals[tile] : space.next;
+        layer.mix(task, next, space.tiles[tile], segment, mixture);
+        if (segment > 0) layer.merge(task, tile, space.totals[tile], mixture);
       }
     }
     layer.finish(task, space.totals);
@@ -205,23 +227,23 @@ void PagedAttention::attend_by_tasks(const Layer& layer) {
 }
 
 void PagedAttention::attend_by_segments(const Layer& layer) {
-  const int task_count = static_cast<int>(tasks_.size());
-  const int segments = std::ranges::max(tasks_, {}, &Task::segments).segments;
-  const std::size_t tiles = Layer::tiles(std::ranges::max(tasks_, {}, &Task::queries));
-  auto* const mixtures = mixtures_.reserve<Mixture>(tiles * task_count * segments);
+  const int segments = std::ranges::max(first_head_, {}, &Task::segments).segments;
+  const std::size_t tiles = Layer::tiles(std::ranges::max(first_head_, {}, &Task::queries));
+  auto* const mixtures = mixtures_.reserve<Mixture>(tiles * task_count_ * segments);
 
-  threads_.run(task_count * segments, [&](int index, int thread) {
-    const Task& task = tasks_[index / segments];
+  threads_.run(task_count_ * segments, [&](int index, int thread) {
+    const Task task = task_at(index / segments);
     if (index % segments >= task.segments) return;
+    const Task next = task_at(index / segments + 1);
     QueryTile* const queries = workspaces_[thread].tiles;
     layer.load_queries(task, queries);
     for (int tile = 0; tile < Layer::tiles(task); ++tile) {
-      layer.mix(task, queries[tile], index % segments, mixtures[tiles * index + tile]);
+      layer.mix(task, next, queries[tile], index % segments, mixtures[tiles * index + tile]);
     }
   });
 
-  threads_.run(task_count, [&](int index, int /*thread*/) {
-    const Task& task = tasks_[index];
+  threads_.run(task_count_, [&](int index, int /*thread*/) {
+    const Task task = task_at(index);
     Mixture* const totals = mixtures + tiles * index * segments;
     for (int segment = 1; segment < task.segments; ++segment) {
       for (int tile = 0; tile < Layer::tiles(task); ++tile) {

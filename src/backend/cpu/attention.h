@@ -27,8 +27,12 @@ class PagedAttention {
     int head;
     int first_query;  ///< Counted within the sequence: row by row, and by head within a row.
     int queries;
-    int first_position;  ///< The earliest that any of its queries sees.
-    int segments;        ///< From that position's on.
+    int first_segment;  ///< The earliest that any of its queries sees.
+    int segments;
+    /// It is the only reader of its rows' keys and values, so they need no round of their own.
+    bool stores;
+
+    int start_of(int segment) const { return (first_segment + segment) * kSegmentTokens; }
   };
   struct Workspace {
     QueryTile tiles[kTaskTiles];
@@ -38,12 +42,15 @@ class PagedAttention {
   class Layer;
 
   void plan(const Batch& batch, const Layer& layer);
+  /// Past the last task, the last again.
+  Task task_at(int index) const;
   void attend_by_tasks(const Layer& layer);
   void attend_by_segments(const Layer& layer);
 
   const Kernels& kernels_;
   ThreadPool& threads_;
-  std::vector<Task> tasks_;
+  std::vector<Task> first_head_;  ///< Every other head has the same tasks.
+  int task_count_ = 0;
   std::vector<Workspace> workspaces_;
   Scratch mixtures_;
 };

@@ -9,7 +9,25 @@ constexpr int kSteps = BlockLayout::kSteps;
 constexpr std::uint32_t kEachByte = 0x01010101;
 constexpr std::uint32_t kLowNibbles = 0xf * kEachByte;
 
-}  // namespace
+class PanelColumn {
+ public:
+  PanelColumn(ElementType type, std::byte* panel, int blocks, int column);
+
+  void put(int index, const CodedBlock& block) const;
+  CodedBlock get(int index) const;
+
+ private:
+  std::byte* word(int block, int offset, int step) const;
+  /// Calls `move(field of block, its place in the panel)` for each scale and multiplier.
+  template <class Block, class Move>
+  void for_each_scale(int index, Block& block, Move move) const;
+
+  const ElementFormat& format_;
+  BlockLayout layout_;
+  std::byte* groups_;
+  std::byte* blocks_;
+  int column_;
+};
 
 PanelColumn::PanelColumn(ElementType type, std::byte* panel, int blocks, int column)
     : format_(format_of(type)),
@@ -84,6 +102,25 @@ CodedBlock PanelColumn::get(int index) const {
     std::memcpy(block.codes + 4 * step, &codes, sizeof codes);
   }
   return block;
+}
+
+}  // namespace
+
+void repack_column(ElementType type, const std::byte* row, int blocks, std::byte* panel,
+                   int column) {
+  const PanelColumn packed(type, panel, blocks, column);
+  const int unit = format_of(type).unit_elements;
+  CodedBlock decoded[CodedBlock::kGroup];
+  for (int first = 0; first < blocks * kInputBlock; first += unit) {
+    decode_blocks(type, row + stored_bytes(type, first), unit, decoded);
+    for (int i = 0; i < unit / kInputBlock; ++i) packed.put(first / kInputBlock + i, decoded[i]);
+  }
+}
+
+void unpack_column(ElementType type, const std::byte* panel, int blocks, int column,
+                   float* weights) {
+  const PanelColumn packed(type, const_cast<std::byte*>(panel), blocks, column);
+  for (int b = 0; b < blocks; ++b) packed.get(b).to_floats(type, weights + b * kInputBlock);
 }
 
 }  // namespace paceline::cpu

@@ -4,31 +4,15 @@
 
 #include "backend/cpu/layout.h"
 
+// One output's weights in one of GGUF's formats, to and from a panel as BlockLayout describes it.
+
 namespace paceline::cpu {
 
-/// The formats that q8 and q4 are kept in. Ours use more of Q4_K's multipliers than GGUF's 6 bits.
-inline constexpr ElementType kQ8Type = ElementType::q8_0;
-inline constexpr ElementType kQ4Type = ElementType::q4_k;
+/// Fills a column with a stored row, whose values it keeps exactly.
+void repack_column(ElementType type, const std::byte* row, int blocks, std::byte* panel,
+                   int column);
 
-/// One column of a quantised panel, as BlockLayout describes it.
-class PanelColumn {
- public:
-  PanelColumn(ElementType type, std::byte* panel, int blocks, int column);
-
-  void put(int index, const CodedBlock& block) const;
-  CodedBlock get(int index) const;
-
- private:
-  std::byte* word(int block, int offset, int step) const;
-  /// Calls `move(field of block, its place in the panel)` for each scale and multiplier.
-  template <class Block, class Move>
-  void for_each_scale(int index, Block& block, Move move) const;
-
-  const ElementFormat& format_;
-  BlockLayout layout_;
-  std::byte* groups_;
-  std::byte* blocks_;
-  int column_;
-};
+void unpack_column(ElementType type, const std::byte* panel, int blocks, int column,
+                   float* weights);
 
 }  // namespace paceline::cpu

@@ -40,7 +40,7 @@ class CpuBackend final : public Backend {
   bool draws_with_masks() const override { return true; }
   std::size_t available_bytes() const override { return available_memory(); }
   std::size_t matrix_bytes(int outputs, int inputs, WeightType type) const override {
-    return CpuMatrix::bytes(outputs, inputs, type);
+    return CpuMatrix::bytes(outputs, inputs, type, isa_.kernels);
   }
   std::size_t kv_bytes(const KvShape& shape) const override { return CpuKvStore::bytes(shape); }
 
@@ -111,7 +111,7 @@ class CpuBackend final : public Backend {
   }
 
   void project(Pass& /*pass*/, const Projection& projection) override {
-    cpu::project(projection, isa_.kernels, threads_, prepared_rows_);
+    cpu::project(projection, threads_, prepared_rows_);
   }
 
   void attend(Pass& pass, const Attention& attention) override {

@@ -96,7 +96,7 @@ void ExpertMixer::project_all(std::span<const Expert> experts,
     projection.weights = (experts[id].*matrix).get();
     projection.rows = places_of(id);
     const int first_place = ends_[id] - projection.rows;
-    const ProjectionTasks tasks(projection, first_place, kernels_, memory);
+    const ProjectionTasks tasks(projection, first_place, memory);
     groups_.push_back({first_place, projection.rows, tiles, products, tasks});
     memory += bytes_of(id);
     tiles += tasks.tiles();

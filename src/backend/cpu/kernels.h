@@ -20,7 +20,7 @@ struct PrepareJob {
   int width;
   const float* norm;  ///< Or null.
   float norm_epsilon;
-  int first_block;
+  int first_block;  ///< The start of a span.
   int end_block;
   std::byte* tile;
 };
@@ -32,6 +32,9 @@ enum class Epilogue {
   silu_gate,
   gelu_gate,
 };
+
+/// The most rows in a ProductJob: enough to hide fetching its panel, few enough to stay in cache.
+inline constexpr int kProductRows = 16 * kTileRows;
 
 /// Multiplies prepared rows by one panel.
 struct ProductJob {
@@ -47,9 +50,11 @@ struct ProductJob {
 };
 
 struct MatrixKernels {
-  /// Writes one column of a panel from a padded row of weights. Of the quantised types, only those
-  /// behind q8 and q4 can be made from floats.
+  std::size_t (*panel_bytes)(int blocks);
+  std::size_t (*tile_bytes)(int blocks);  ///< Of prepared rows.
+  /// Writes one column of a panel from a padded row of weights. GGUF's formats have none.
   void (*pack)(const float* weights, int blocks, std::byte* panel, int column);
+  void (*unpack)(const std::byte* panel, int blocks, int column, float* weights);
   void (*prepare)(const PrepareJob& job);
   void (*multiply)(const ProductJob& job);
 };
@@ -96,7 +101,7 @@ struct SegmentJob {
   int known;   ///< How many positions `blocks` holds.
   int start;   ///< The segment's first position.
   int window;  ///< The most positions that a query sees.
-  /// For each of the segment's blocks, keys to fetch from memory meanwhile.
+  /// For each of the segment's blocks, the keys of a block to fetch from memory meanwhile.
   const std::byte* const* ahead;
 };
 
@@ -116,7 +121,9 @@ inline constexpr int kLogitChunk = 256;
 
 struct Kernels {
   std::array<MatrixKernels, kElementTypes> matrix;  ///< By ElementType.
-  AttentionKernels attention[4];                    ///< By KvType.
+  MatrixKernels q8;
+  MatrixKernels q4;
+  AttentionKernels attention[4];  ///< By KvType.
   /// Widens `count` elements, a multiple of kLanes.
   void (*widen)(ElementType type, const std::byte* elements, int count, float* output);
   void (*scale)(const ScaleJob& job);

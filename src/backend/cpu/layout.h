@@ -18,6 +18,7 @@ namespace paceline::cpu {
 /// Sums are always taken over this many lanes, whatever the width of a register.
 inline constexpr int kLanes = 16;
 inline constexpr int kPanelWidth = 32;
+inline constexpr int kPanelVectors = kPanelWidth / kLanes;
 /// The most rows that go through a panel together.
 inline constexpr int kTileRows = 8;
 /// Inputs are padded with zeros to whole blocks, and a quantised block shares one scale.
@@ -31,7 +32,7 @@ constexpr int panel_index(int term, int column, int pack) {
   return (term / pack * kPanelWidth + column) * pack + term % pack;
 }
 
-/// A quantised panel: the scales that groups of blocks share, and then the blocks.
+/// A panel of one of GGUF's formats: the scales that groups of blocks share, and then the blocks.
 ///
 /// A block has 8 steps of 4 codes for each column. Codes of 8 bits take a step each. Narrower codes
 /// lie two steps together, as low and high nibbles, with any further bits after all the nibbles.
@@ -56,6 +57,9 @@ struct BlockLayout {
   constexpr std::size_t first_block(std::size_t blocks) const {
     return divide_up(blocks, CodedBlock::kGroup) * group_size;
   }
+  constexpr std::size_t panel_bytes(std::size_t blocks) const {
+    return round_up(first_block(blocks) + blocks * size, 64);
+  }
 };
 
 /// One block of a tile of quantised input rows.
@@ -69,18 +73,6 @@ struct alignas(64) InputBlock {
   std::int32_t first_half_offsets[kTileRows];  ///< The same for the first 16 values.
   float totals[kTileRows];                     ///< The sum times the scale.
 };
-
-constexpr std::size_t panel_bytes(ElementType type, std::size_t blocks) {
-  if (!is_quantised(type)) return stored_bytes(type, blocks * kInputBlock * kPanelWidth);
-  const BlockLayout layout(format_of(type));
-  return round_up(layout.first_block(blocks) + blocks * layout.size, 64);
-}
-
-/// For float weights, inputs are plain rows: of bf16 for bf16, and otherwise of f32.
-constexpr std::size_t input_tile_bytes(ElementType weights, std::size_t blocks) {
-  if (is_quantised(weights)) return blocks * sizeof(InputBlock);
-  return blocks * kInputBlock * kTileRows * (weights == ElementType::bf16 ? 2 : 4);
-}
 
 /// At q8, each token has a scale for its key and one for its value.
 struct KvScales {
@@ -104,8 +96,6 @@ struct HeadCache {
   KvScales& scales(BlockId block) const {
     return *reinterpret_cast<KvScales*>(values(block) + keys_bytes);
   }
-  /// At q8, heads are transformed in runs of the greatest power of two that divides `width`.
-  int spread_run() const { return width & -width; }
 
   static constexpr int key_index(int token, int element, int pack) {
     return panel_index(element, token, pack);

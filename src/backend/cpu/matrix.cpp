@@ -13,18 +13,18 @@ namespace {
 
 constexpr std::size_t kSlabBytes = std::size_t{256} << 20;
 
-ElementType packed_type(WeightType type, ElementType stored) {
+const MatrixKernels& kernels_for(WeightType type, ElementType stored, const Kernels& kernels) {
   switch (type) {
     case WeightType::f32:
-      return ElementType::f32;
+      return kernels.of(ElementType::f32);
     case WeightType::bf16:
-      return ElementType::bf16;
+      return kernels.of(ElementType::bf16);
     case WeightType::q8:
-      return kQ8Type;
+      return kernels.q8;
     case WeightType::q4:
-      return kQ4Type;
+      return kernels.q4;
     default:
-      return stored;
+      return kernels.of(stored);
   }
 }
 
@@ -34,17 +34,6 @@ std::pair<const TensorView&, std::size_t> locate(std::span<const TensorView> ten
   const TensorView* tensor = tensors.data();
   for (; row >= static_cast<std::size_t>(tensor->shape[0]); ++tensor) row -= tensor->shape[0];
   return {*tensor, row};
-}
-
-/// Fills a column with a row whose values it keeps exactly.
-void repack_column(const std::byte* row, int inputs, CpuMatrix::Panel panel, int column) {
-  const PanelColumn packed(panel.type, panel.weights, inputs / kInputBlock, column);
-  const int unit = format_of(panel.type).unit_elements;
-  CodedBlock blocks[CodedBlock::kGroup];
-  for (int first = 0; first < inputs; first += unit) {
-    decode_blocks(panel.type, row + stored_bytes(panel.type, first), unit, blocks);
-    for (int i = 0; i < unit / kInputBlock; ++i) packed.put(first / kInputBlock + i, blocks[i]);
-  }
 }
 
 void widen_row(const Kernels& kernels, ElementType type, const std::byte* row, int inputs,
@@ -67,9 +56,9 @@ std::shared_ptr<std::byte> WeightArena::take(std::size_t bytes) {
   return {slab, slab->data() + (used_ - bytes)};
 }
 
-std::size_t CpuMatrix::bytes(int outputs, int inputs, WeightType type) {
+std::size_t CpuMatrix::bytes(int outputs, int inputs, WeightType type, const Kernels& kernels) {
   return divide_up(outputs, kPanelWidth) *
-         panel_bytes(packed_type(type, ElementType::bf16), divide_up(inputs, kInputBlock));
+         kernels_for(type, ElementType::bf16, kernels).panel_bytes(divide_up(inputs, kInputBlock));
 }
 
 CpuMatrix::CpuMatrix(std::span<const TensorView> tensors, Fusion fusion, WeightType type,
@@ -84,13 +73,13 @@ CpuMatrix::CpuMatrix(std::span<const TensorView> tensors, Fusion fusion, WeightT
   }
   std::size_t bytes = 0;
   for (int first = 0; first < outputs; first += panel_outputs()) {
-    panels_.push_back({packed_type(type, locate(tensors, first).first.type), nullptr});
-    bytes += panel_bytes(panels_.back().type, blocks());
+    panels_.push_back({&kernels_for(type, locate(tensors, first).first.type, kernels), nullptr});
+    bytes += panels_.back().kernels->panel_bytes(blocks());
   }
   memory_ = arena.take(bytes);
   std::byte* next = memory_.get();
   for (Panel& panel : panels_)
-    panel.weights = std::exchange(next, next + panel_bytes(panel.type, blocks()));
+    panel.weights = std::exchange(next, next + panel.kernels->panel_bytes(blocks()));
 
   // The columns past the last output keep a scale of 0, or weights of 0.
   const CpuRows buffers(threads.size(), inputs_);
@@ -100,28 +89,19 @@ CpuMatrix::CpuMatrix(std::span<const TensorView> tensors, Fusion fusion, WeightT
       const int output = index * panel_outputs() + column % panel_outputs();
       if (output >= outputs) continue;
       const auto [tensor, row] = locate(tensors, column / panel_outputs() * outputs + output);
-      if (is_quantised(tensor.type) && tensor.type == panel.type) {
-        repack_column(tensor.row(row), inputs_, panel, column);
+      if (panel.kernels->pack == nullptr) {
+        repack_column(tensor.type, tensor.row(row), blocks(), panel.weights, column);
       } else {
         widen_row(kernels, tensor.type, tensor.row(row), inputs_, buffers.row(thread));
-        kernels.of(panel.type).pack(buffers.row(thread), blocks(), panel.weights, column);
+        panel.kernels->pack(buffers.row(thread), blocks(), panel.weights, column);
       }
     }
   });
 }
 
 void CpuMatrix::unpack(int output, float* weights) const {
-  const auto [type, packed] = panels_[output / kPanelWidth];
-  const int column = output % kPanelWidth;
-  if (is_quantised(type)) {
-    const PanelColumn source(type, packed, blocks(), column);
-    for (int b = 0; b < blocks(); ++b) source.get(b).to_floats(type, weights + b * kInputBlock);
-    return;
-  }
-  const int pack = type == ElementType::bf16 ? 2 : 1;
-  for (int i = 0; i < inputs_; ++i) {
-    read_floats(type, packed + stored_bytes(type, panel_index(i, column, pack)), 1, weights + i);
-  }
+  const Panel panel = panels_[output / kPanelWidth];
+  panel.kernels->unpack(panel.weights, blocks(), output % kPanelWidth, weights);
 }
 
 }  // namespace paceline::cpu

@@ -29,15 +29,15 @@ class CpuMatrix : public Matrix {
   CpuMatrix(std::span<const TensorView> tensors, Fusion fusion, WeightType type,
             const Kernels& kernels, ThreadPool& threads, WeightArena& arena);
 
-  static std::size_t bytes(int outputs, int inputs, WeightType type);
+  static std::size_t bytes(int outputs, int inputs, WeightType type, const Kernels& kernels);
 
   struct Panel {
-    ElementType type;
+    const MatrixKernels* kernels;
     std::byte* weights;
   };
 
-  /// Of the first panel. Any other type among the panels takes the same inputs.
-  ElementType type() const { return panels_.front().type; }
+  /// The first panel's. Any others among the panels take the same inputs.
+  const MatrixKernels& kernels() const { return *panels_.front().kernels; }
   bool gated() const { return gated_; }
   int inputs() const { return inputs_; }
   int blocks() const { return divide_up(inputs_, kInputBlock); }

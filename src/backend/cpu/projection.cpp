@@ -1,6 +1,7 @@
 #include "backend/cpu/projection.h"
 
 #include "backend/cpu/matrix.h"
+#include "backend/cpu/span_layout.h"
 
 namespace paceline::cpu {
 namespace {
@@ -8,8 +9,7 @@ namespace {
 /// About a microsecond of preparing, which is what handing a task to another thread costs.
 constexpr int kBlocksPerTask = 256;
 
-/// The rows that meet a panel in one task: enough to hide fetching it, few enough to stay in cache.
-constexpr int kTilesPerTask = 16;
+constexpr int kProductsPerThread = 4;
 
 Epilogue epilogue_of(const Projection& projection) {
   if (!on_cpu(*projection.weights).gated()) {
@@ -20,66 +20,72 @@ Epilogue epilogue_of(const Projection& projection) {
 
 }  // namespace
 
-ProjectionTasks::ProjectionTasks(const Projection& projection, int first_row,
-                                 const Kernels& kernels, std::byte* tiles)
+ProjectionTasks::ProjectionTasks(const Projection& projection, int first_row, std::byte* tiles)
     : projection_(projection),
       first_row_(first_row),
-      kernels_(&kernels),
       tiles_(tiles),
-      tile_bytes_(tiles_bytes(*projection.weights, kTileRows)) {}
+      tile_bytes_(tiles_bytes(*projection.weights, kTileRows)),
+      groups_(divide_up(projection.rows, kProductRows)) {}
 
 std::size_t ProjectionTasks::tiles_bytes(const Matrix& weights, int rows) {
   const CpuMatrix& matrix = on_cpu(weights);
-  return divide_up(rows, kTileRows) * input_tile_bytes(matrix.type(), matrix.blocks());
+  return divide_up(rows, kTileRows) * matrix.kernels().tile_bytes(matrix.blocks());
 }
 
 void ProjectionTasks::prepare(int tile, int part, int parts) const {
   const CpuMatrix& matrix = on_cpu(*projection_.weights);
   const CpuRows& input = on_cpu(*projection_.input);
   const int row = tile * kTileRows;
-  kernels_->of(matrix.type())
-      .prepare({.rows = input.row(first_row_ + row),
-                .stride = input.stride(),
-                .count = std::min(kTileRows, projection_.rows - row),
-                .width = matrix.inputs(),
-                .norm = data_or_null(projection_.norm),
-                .norm_epsilon = projection_.norm_epsilon,
-                .first_block = matrix.blocks() * part / parts,
-                .end_block = matrix.blocks() * (part + 1) / parts,
-                .tile = tiles_ + tile * tile_bytes_});
+  const auto border = [&](int index) {
+    const int spans = divide_up(matrix.blocks(), kSpanBlocks);
+    return std::min(matrix.blocks(), spans * index / parts * kSpanBlocks);
+  };
+  matrix.kernels().prepare({.rows = input.row(first_row_ + row),
+                            .stride = input.stride(),
+                            .count = std::min(kTileRows, projection_.rows - row),
+                            .width = matrix.inputs(),
+                            .norm = data_or_null(projection_.norm),
+                            .norm_epsilon = projection_.norm_epsilon,
+                            .first_block = border(part),
+                            .end_block = border(part + 1),
+                            .tile = tiles_ + tile * tile_bytes_});
 }
 
-int ProjectionTasks::groups() const { return divide_up(tiles(), kTilesPerTask); }
+void ProjectionTasks::share_among(int threads) {
+  const int wanted = divide_up(kProductsPerThread * threads, on_cpu(*projection_.weights).panels());
+  // Each group fetches the panel again, which takes two tiles' work to hide.
+  groups_ = std::max(groups_, std::min(wanted, tiles() / 2));
+}
 
-int ProjectionTasks::products() const { return groups() * on_cpu(*projection_.weights).panels(); }
+int ProjectionTasks::products() const { return groups_ * on_cpu(*projection_.weights).panels(); }
 
 void ProjectionTasks::multiply(int product) const {
   const CpuMatrix& matrix = on_cpu(*projection_.weights);
   const CpuRows& output = on_cpu(*projection_.output);
   const int group = product / matrix.panels();
   const int panel = product % matrix.panels();
-  const auto [type, weights] = matrix.panel(panel);
-  const int first_tile = tiles() * group / groups();
+  const auto [kernels, weights] = matrix.panel(panel);
+  const int first_tile = tiles() * group / groups_;
   const int row = first_tile * kTileRows;
-  const int end_row = std::min(projection_.rows, tiles() * (group + 1) / groups() * kTileRows);
+  const int end_row = std::min(projection_.rows, tiles() * (group + 1) / groups_ * kTileRows);
   const int first_output = panel * matrix.panel_outputs();
   const float* const bias = data_or_null(projection_.bias);
-  kernels_->of(type).multiply({.tiles = tiles_ + first_tile * tile_bytes_,
-                               .rows = end_row - row,
-                               .blocks = matrix.blocks(),
-                               .panel = weights,
-                               .bias = bias == nullptr ? nullptr : bias + first_output,
-                               .bias_step = matrix.gated() ? output.width() : kLanes,
-                               .epilogue = epilogue_of(projection_),
-                               .output = output.row(first_row_ + row) + first_output,
-                               .output_stride = output.stride()});
+  kernels->multiply({.tiles = tiles_ + first_tile * tile_bytes_,
+                     .rows = end_row - row,
+                     .blocks = matrix.blocks(),
+                     .panel = weights,
+                     .bias = bias == nullptr ? nullptr : bias + first_output,
+                     .bias_step = matrix.gated() ? output.width() : kLanes,
+                     .epilogue = epilogue_of(projection_),
+                     .output = output.row(first_row_ + row) + first_output,
+                     .output_stride = output.stride()});
 }
 
-void project(const Projection& projection, const Kernels& kernels, ThreadPool& threads,
-             Scratch& scratch) {
+void project(const Projection& projection, ThreadPool& threads, Scratch& scratch) {
   if (projection.rows == 0) return;
   const std::size_t bytes = ProjectionTasks::tiles_bytes(*projection.weights, projection.rows);
-  const ProjectionTasks tasks(projection, 0, kernels, scratch.reserve<std::byte>(bytes));
+  ProjectionTasks tasks(projection, 0, scratch.reserve<std::byte>(bytes));
+  tasks.share_among(threads.size());
 
   const int tile_blocks =
       std::min(projection.rows, kTileRows) * on_cpu(*projection.weights).blocks();

@@ -11,8 +11,7 @@ namespace paceline::cpu {
 class ProjectionTasks {
  public:
   /// It takes `projection.rows` rows from `first_row` on, and rounds them into `tiles`.
-  ProjectionTasks(const Projection& projection, int first_row, const Kernels& kernels,
-                  std::byte* tiles);
+  ProjectionTasks(const Projection& projection, int first_row, std::byte* tiles);
 
   /// What `tiles` must hold.
   static std::size_t tiles_bytes(const Matrix& weights, int rows);
@@ -21,21 +20,20 @@ class ProjectionTasks {
   /// A tile may be shared among several threads, as parts.
   void prepare(int tile, int part = 0, int parts = 1) const;
 
+  /// Cuts the rows into smaller groups, if there would be too few products to share evenly.
+  void share_among(int threads);
   int products() const;
   void multiply(int product) const;
 
  private:
-  int groups() const;
-
   Projection projection_;
   int first_row_;
-  const Kernels* kernels_;
   std::byte* tiles_;
   std::size_t tile_bytes_;
+  int groups_;  ///< Of rows. A product is one group and one panel.
 };
 
 /// Rounds the input rows into `scratch` once, and then shares the panels among the threads.
-void project(const Projection& projection, const Kernels& kernels, ThreadPool& threads,
-             Scratch& scratch);
+void project(const Projection& projection, ThreadPool& threads, Scratch& scratch);
 
 }  // namespace paceline::cpu

@@ -36,6 +36,11 @@ struct Ints {
     const __m128i bytes = load_128(from, 0);
     return {_mm256_cvtepi8_epi32(bytes), _mm256_cvtepi8_epi32(_mm_srli_si128(bytes, 8))};
   }
+  static Ints load_repeated_bytes(const void* from) {
+    const __m256i twice = _mm256_broadcastsi128_si256(load_128(from, 0));
+    const Ints order = load(kEachByteFourTimes.data());
+    return {_mm256_shuffle_epi8(twice, order.low), _mm256_shuffle_epi8(twice, order.high)};
+  }
   static Ints load_byte_pairs(const void* from) {
     return {_mm256_cvtepi8_epi16(load_128(from, 0)), _mm256_cvtepi8_epi16(load_128(from, 1))};
   }
@@ -63,6 +68,9 @@ struct Ints {
 inline Ints operator+(Ints a, Ints b) {
   return {_mm256_add_epi32(a.low, b.low), _mm256_add_epi32(a.high, b.high)};
 }
+inline Ints operator-(Ints a, Ints b) {
+  return {_mm256_sub_epi32(a.low, b.low), _mm256_sub_epi32(a.high, b.high)};
+}
 inline Ints operator&(Ints a, Ints b) {
   return {_mm256_and_si256(a.low, b.low), _mm256_and_si256(a.high, b.high)};
 }
@@ -74,6 +82,9 @@ inline Ints operator<<(Ints a, int count) {
 }
 inline Ints operator>>(Ints a, int count) {
   return {_mm256_srli_epi32(a.low, count), _mm256_srli_epi32(a.high, count)};
+}
+inline Ints multiply_halves(Ints a, Ints b) {
+  return {_mm256_mullo_epi16(a.low, b.low), _mm256_mullo_epi16(a.high, b.high)};
 }
 inline Ints max(Ints a, Ints b) {
   return {_mm256_max_epu32(a.low, b.low), _mm256_max_epu32(a.high, b.high)};
@@ -117,18 +128,21 @@ inline Ints add_pairs(Ints total, Ints pairs) {
 /// and for a whole block of 4-bit codes.
 template <int kBits>
 struct Quads {
+  /// Before `finish`, a lane holds two sums of 16 bits.
+  static constexpr bool kSumsInHalves = kBits == 4;
+
   Ints codes;
 
   explicit Quads(Ints bytes) : codes(bytes) {}
-  static Ints start(std::int32_t offset) { return Ints::splat(kBits == 4 ? 0 : offset); }
+  static Ints start(std::int32_t offset) { return Ints::splat(kSumsInHalves ? 0 : offset); }
   static Ints finish(Ints total, std::int32_t offset) {
-    return kBits == 4 ? add_pairs(Ints::splat(offset), total) : total;
+    return kSumsInHalves ? add_pairs(Ints::splat(offset), total) : total;
   }
   Ints dot(Ints total, const std::int8_t* inputs) const {
     const __m256i repeated = _mm256_set1_epi32(word_at(inputs));
     const Ints pairs = {_mm256_maddubs_epi16(codes.low, repeated),
                         _mm256_maddubs_epi16(codes.high, repeated)};
-    if (kBits > 4) return add_pairs(total, pairs);
+    if (!kSumsInHalves) return add_pairs(total, pairs);
     return {in_order(_mm256_add_epi16(total.low, pairs.low)),
             in_order(_mm256_add_epi16(total.high, pairs.high))};
   }

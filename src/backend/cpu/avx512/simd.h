@@ -19,6 +19,10 @@ struct Ints {
   static Ints load_signed_bytes(const void* from) {
     return {_mm512_cvtepi8_epi32(_mm_loadu_epi8(from))};
   }
+  static Ints load_repeated_bytes(const void* from) {
+    return {_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_epi8(from)),
+                                load(kEachByteFourTimes.data()).lanes)};
+  }
   static Ints load_byte_pairs(const void* from) {
     return {_mm512_cvtepi8_epi16(_mm256_loadu_epi8(from))};
   }
@@ -28,10 +32,12 @@ struct Ints {
 };
 
 inline Ints operator+(Ints a, Ints b) { return {_mm512_add_epi32(a.lanes, b.lanes)}; }
+inline Ints operator-(Ints a, Ints b) { return {_mm512_sub_epi32(a.lanes, b.lanes)}; }
 inline Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.lanes, b.lanes)}; }
 inline Ints operator|(Ints a, Ints b) { return {_mm512_or_si512(a.lanes, b.lanes)}; }
 inline Ints operator<<(Ints a, int count) { return {_mm512_slli_epi32(a.lanes, count)}; }
 inline Ints operator>>(Ints a, int count) { return {_mm512_srli_epi32(a.lanes, count)}; }
+inline Ints multiply_halves(Ints a, Ints b) { return {_mm512_mullo_epi16(a.lanes, b.lanes)}; }
 inline Ints max(Ints a, Ints b) { return {_mm512_max_epu32(a.lanes, b.lanes)}; }
 inline std::uint32_t largest(Ints x) { return _mm512_reduce_max_epu32(x.lanes); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/cpu/generic/byte_inputs.h"
 #include "backend/cpu/generic/matrix_product.h"
 #include "backend/cpu/generic/panel_product.h"
 
@@ -11,27 +12,32 @@ inline constexpr auto kBiasedTable = [] {
   return table;
 }();
 
-/// Quantised weights times inputs quantised to bytes. Codes are unpacked without loss, so a block's
+/// GGUF's formats times inputs quantised to bytes. Codes are unpacked without loss, so a block's
 /// sum is an exact integer, and blocks are added as floats from first to last.
-template <class F, template <int> class AnyQuads, ElementType kWeights>
-struct BlockMatrix {
-  using Floats = F;
+template <class F, template <int> class AnyQuads, ElementType kType>
+struct BlockMatrix : ByteInputs<F> {
   using I = typename F::Int;
   using Job = TileProduct;
-  static constexpr ElementType kType = kWeights;
   static constexpr ElementFormat kFormat = format_of(kType);
   static constexpr BlockLayout kLayout = BlockLayout(kFormat);
   using Quads = AnyQuads<kFormat.table ? 8 : kFormat.bits>;
 
-  /// A tile always has room for 8 rows, so odd counts borrow one, and half the kernels will do.
+  /// There are many formats, and half the kernels will do.
   static constexpr int kRowStep = 2;
   /// The runs of steps that have a scale of their own.
   static constexpr int kRuns = std::max(1, kFormat.multipliers);
   static constexpr int kRunSteps = BlockLayout::kSteps / kRuns;
   static constexpr int kLines = divide_up(kLayout.size, 64);
 
+  static std::size_t panel_bytes(int blocks) { return kLayout.panel_bytes(blocks); }
+
+  static constexpr auto pack = nullptr;
+  static void unpack(const std::byte* panel, int blocks, int column, float* weights) {
+    unpack_column(kType, panel, blocks, column, weights);
+  }
+
   static void multiply(const TileProduct& job, int rows) {
-    in_register_pieces<F, BlockMatrix>(job, rows == 1 ? 1 : round_up(rows, kRowStep));
+    in_register_pieces<F, BlockMatrix>(job, rows);
   }
 
   /// One block of the panel, from a piece's first column on, and its inputs.
@@ -42,13 +48,11 @@ struct BlockMatrix {
     const InputBlock* inputs;
   };
 
-  [[gnu::always_inline]] static Quads unpack(const std::byte* codes, int step) {
+  [[gnu::always_inline]] static Quads load_quads(const std::byte* codes, int step) {
     constexpr int kExtraBits = kFormat.bits - 4;
-    if constexpr (kFormat.bits == 8) return Quads(I::load(codes + step * BlockLayout::kStepBytes));
-    const I nibbles = I::load(codes + step / 2 * BlockLayout::kStepBytes);
-    const I low = (step % 2 == 0 ? nibbles : nibbles >> 4) & I::splat(0x0f0f0f0f);
+    const I low = load_codes<I, kFormat.bits>(codes, step);
     if constexpr (kFormat.table) return Quads(look_up(kBiasedTable.data(), low));
-    if constexpr (kExtraBits == 0) return Quads(low);
+    if constexpr (kExtraBits % 4 == 0) return Quads(low);
     const I high =
         I::load(codes + kLayout.high_bits + step * kExtraBits / 8 * BlockLayout::kStepBytes);
     const int bit = step * kExtraBits % 8;
@@ -81,23 +85,16 @@ struct BlockMatrix {
     const int column = kVectors * kLanes == kPanelWidth ? 0 : vector * kLanes;
     // The integer sums take up the registers, so these stay in the first-level cache.
     float* const totals = job.sums[row] + column;
-    PACELINE_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      F::splat(0).store(totals + i / kVectors * kPanelWidth + i % kVectors * kLanes);
-    }
 
     const std::byte* const panel = job.panel;
     const std::byte* block = panel + kLayout.first_block(job.blocks);
     const auto* inputs = reinterpret_cast<const InputBlock*>(job.tile);
-    const std::size_t ahead_step = panel_bytes(kType, job.blocks) / job.blocks / job.tiles;
-    const std::size_t line_step = divide_up(ahead_step, kLines);
-    std::size_t ahead = job.first_ahead;
+    Prefetcher ahead = job.lookahead->take(kRows * kVectors, job.blocks * kLines);
 
     for (int index = 0, blocks = job.blocks; index < blocks; ++index) {
       const Cursor at = {block + 4 * column, block + (kFormat.multipliers > 0 ? 1 : 2) * column,
                          panel + index / CodedBlock::kGroup * kLayout.group_size + 2 * column,
                          inputs};
-      std::size_t line = ahead;
       PACELINE_UNROLL
       for (int run = 0; run < kRuns; ++run) {
         I sums[kRows][kVectors];
@@ -108,17 +105,12 @@ struct BlockMatrix {
         }
         PACELINE_UNROLL
         for (int step = run * kRunSteps; step < (run + 1) * kRunSteps; ++step) {
-          PACELINE_UNROLL
-          for (int i = step * kLines / 8; i < (step + 1) * kLines / 8; ++i) {
-            prefetch(panel, line);
-            make_opaque(line += line_step);
-          }
+          ahead.fetch_for_step<kLines>(step);
           add_step(sums, at, row, step);
         }
         add_run(totals, sums, at, row, run);
       }
       block += kLayout.size;
-      ahead += ahead_step;
       ++inputs;
     }
   }
@@ -128,7 +120,7 @@ struct BlockMatrix {
                                               int step) {
     PACELINE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const Quads quads = unpack(at.codes + 4 * v * kLanes, step);
+      const Quads quads = load_quads(at.codes + 4 * v * kLanes, step);
       PACELINE_UNROLL
       for (int r = 0; r < kRows; ++r) {
         sums[r][v] = quads.dot(

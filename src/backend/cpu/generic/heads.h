@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/cpu/generic/hadamard.h"
 #include "backend/cpu/generic/panel_formats.h"
 
 // One head on its way into attention, and out of it.
@@ -11,6 +12,16 @@ inline constexpr float kWordLimit = 32767;
 
 /// Room for a head, and for a vector that starts at its last element.
 using HeadBuffer = float[kMaxHeadSize + kLanes];
+
+/// Copies `size` floats and adds zeros up to `width`, in whole vectors.
+template <class F>
+inline void copy_padded(const float* from, int size, int width, float* to) {
+  for (int i = 0; i < width; i += kLanes) {
+    const F zero = F::splat(0);
+    (i < size ? keep_first(std::min(size - i, kLanes), F::load(from + i), zero) : zero)
+        .store(to + i);
+  }
+}
 
 /// Writes the rotated head, padded with zeros. Reads up to a vector past both sources.
 template <class F>
@@ -26,8 +37,7 @@ inline void rotate(const float* head, Rotation rotation, const HeadCache& cache,
      F::load(head + i) * F::load(angles + half + i))
         .store(to + half + i);
   }
-  std::copy(head + half + half, head + cache.size, to + half + half);
-  std::fill(to + cache.size, to + cache.width, 0.0F);
+  copy_padded<F>(head + 2 * half, cache.size - 2 * half, cache.width - 2 * half, to + 2 * half);
 }
 
 /// Rounds a padded head to the cache's type. Returns its scale.
@@ -35,7 +45,7 @@ template <class Format>
 inline float narrow_head(float* head, const HeadCache& cache, typename Format::Element* to) {
   using F = typename Format::Floats;
   if constexpr (Format::kQuantised) {
-    spread_outliers<F>(head, cache.width, cache.spread_run());
+    spread_outliers<F>(head, cache.width);
     const float greatest = greatest_magnitude<F>(head, cache.width);
     const F factor = quantising_factor<F>(greatest, 127);
     for (int i = 0; i < cache.width; i += kLanes) {
@@ -67,8 +77,7 @@ void store_head(const float* key, const float* value, Rotation rotation, const H
                 kPack * sizeof(Element));
   }
 
-  std::copy_n(value, cache.size, head);
-  std::fill(head + cache.size, head + width, 0.0F);
+  copy_padded<typename Format::Floats>(value, cache.size, width, head);
   const float value_scale = narrow_head<Format>(head, cache, narrowed);
   auto* const values = reinterpret_cast<Element*>(cache.values(block));
   for (int first = 0; first < width; first += kPanelWidth) {
@@ -93,13 +102,13 @@ void add_query(const float* query, Rotation rotation, float scale, const HeadCac
   scale *= std::numbers::log2e_v<float>;
 
   if constexpr (Format::kQuantised) {
-    spread_outliers<F>(head, cache.width, cache.spread_run());
+    spread_outliers<F>(head, cache.width);
     const float greatest = greatest_magnitude<F>(head, cache.width);
     const F factor = quantising_factor<F>(greatest, kWordLimit);
     for (int i = 0; i < cache.width; i += kLanes) {
       quantise(F::load(head + i), factor).store_low_halves(words + i / 2);
     }
-    scale *= greatest / (kWordLimit * static_cast<float>(cache.spread_run()));
+    scale *= greatest / (kWordLimit * static_cast<float>(spread_growth(cache.width)));
   } else {
     for (int i = 0; i < cache.width; i += kLanes) F::load(head + i).store(words + i);
   }
@@ -109,14 +118,13 @@ void add_query(const float* query, Rotation rotation, float scale, const HeadCac
 template <class Format>
 void finish_head(const Mixture& total, int query, const HeadCache& cache, float* output) {
   using F = typename Format::Floats;
-  // The transform that the values went through is its own inverse, but for a factor.
-  const int growth = Format::kQuantised ? cache.spread_run() : 1;
+  const int growth = Format::kQuantised ? spread_growth(cache.width) : 1;
   const F factor = F::splat(1 / (total.sums[query] * static_cast<float>(growth)));
   alignas(64) HeadBuffer head;
   for (int i = 0; i < cache.width; i += kLanes) {
     (F::load(total.values[query] + i) * factor).store(head + i);
   }
-  if constexpr (Format::kQuantised) spread_outliers<F>(head, cache.width, growth);
+  if constexpr (Format::kQuantised) spread_outliers<F>(head, cache.width);
   std::copy_n(head, cache.size, output);
 }
 

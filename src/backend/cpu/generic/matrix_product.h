@@ -1,21 +1,29 @@
 #pragma once
 
+#include "backend/cpu/generic/lookahead.h"
 #include "backend/cpu/generic/vector_math.h"
 
 // What the products with weights of every precision have in common: the norm before them, the walk
-// over tiles, and the epilogue. `Matrix` is FloatMatrix or BlockMatrix.
+// over tiles, and the epilogue. `Matrix` is FloatMatrix, SpanMatrix or BlockMatrix.
 
 namespace paceline::cpu {
 
-/// Multiplies one tile of prepared rows by one panel.
+/// Multiplies one tile of prepared rows by one panel, into sums that start at 0.
 struct TileProduct {
   const std::byte* tile;
   const std::byte* panel;
   int blocks;
-  std::size_t first_ahead;  ///< The offset from `panel` at which to start fetching.
-  int tiles;                ///< It fetches a panel's size divided by this.
+  Lookahead* lookahead;
   float (*sums)[kPanelWidth];
 };
+
+/// One step of a block's codes, a byte each. Of those narrower than a byte, the low four bits.
+template <class I, int kBits>
+[[gnu::always_inline]] inline I load_codes(const std::byte* block, int step) {
+  if constexpr (kBits == 8) return I::load(block + step * BlockLayout::kStepBytes);
+  const I nibbles = I::load(block + step / 2 * BlockLayout::kStepBytes);
+  return (step % 2 == 0 ? nibbles : nibbles >> 4) & I::splat(0x0f0f0f0f);
+}
 
 template <class F>
 inline float inverse_rms(const float* row, int width, float epsilon) {
@@ -28,29 +36,29 @@ inline float inverse_rms(const float* row, int width, float epsilon) {
   return 1 / std::sqrt(sum(even + odd) / static_cast<float>(width) + epsilon);
 }
 
-template <class Matrix>
+template <class Inputs>
 void prepare_tile(const PrepareJob& job) {
-  using F = typename Matrix::Floats;
-  const int blocks = divide_up(job.width, kInputBlock);
+  using F = typename Inputs::Floats;
+  constexpr int kBlocks = Inputs::kInputBlocks;
   for (int row = 0; row < job.count; ++row) {
     const float* const input = job.rows + row * job.stride;
     const F scale =
         F::splat(job.norm != nullptr ? inverse_rms<F>(input, job.width, job.norm_epsilon) : 1);
-    for (int block = job.first_block; block < job.end_block; ++block) {
-      alignas(64) float values[kInputBlock];
-      PACELINE_UNROLL
-      for (int i = 0; i < kInputBlock; i += kLanes) {
-        const int at = block * kInputBlock + i;
-        const F x = F::load(input + at);
-        (job.norm != nullptr ? x * scale * F::load(job.norm + at) : x).store(values + i);
+    for (int block = job.first_block; block < job.end_block; block += kBlocks) {
+      const int first = block * kInputBlock;
+      const int count = std::min(kBlocks, job.end_block - block) * kInputBlock;
+      alignas(64) float normed[kBlocks * kInputBlock];
+      for (int i = 0; job.norm != nullptr && i < count; i += kLanes) {
+        (F::load(input + first + i) * scale * F::load(job.norm + first + i)).store(normed + i);
       }
-      Matrix::put_input(values, job.tile, blocks, row, block);
+      Inputs::put_input(job.norm != nullptr ? normed : input + first, job, row, block);
     }
   }
 }
 
 template <class F>
-inline void finish_row(const float* sums, const ProductJob& job, float* output) {
+inline void finish_row(const ProductJob& job, int row, const float* sums) {
+  float* const output = job.output + row * job.output_stride;
   F first = F::load(sums);
   F second = F::load(sums + kLanes);
   if (job.bias != nullptr) {
@@ -67,34 +75,42 @@ inline void finish_row(const float* sums, const ProductJob& job, float* output) 
   second.store(output + kLanes);
 }
 
-/// The first tile finds the panel in cache and the others find it there again, while each fetches
-/// an equal share of what comes next. So memory is busy all the time, at any number of rows.
+/// A tile always has room for 8 rows, so a count without a kernel borrows some.
+template <class Matrix>
+constexpr int rows_run(int rows) {
+  return rows % kTileRows == 1 ? rows : round_up(rows, Matrix::kRowStep);
+}
+
+/// Clears the sums of `count` rows, and starts to fetch where they will go.
+template <class F>
+inline void start_rows(const ProductJob& job, int first, int count, float (*sums)[kPanelWidth]) {
+  for (int row = 0; row < count; ++row) {
+    F::splat(0).store(sums[row]);
+    F::splat(0).store(sums[row] + kLanes);
+    const std::size_t output = sizeof(float) * (first + row) * job.output_stride;
+    prefetch(job.output, output);
+    if (job.epilogue < Epilogue::silu_gate) prefetch(job.output, output + sizeof(F));
+  }
+}
+
 template <class Matrix>
 void multiply_rows(const ProductJob& job) {
-  constexpr std::size_t kLead = 4096;
-  const std::size_t tile_bytes = input_tile_bytes(Matrix::kType, job.blocks);
-  const int tiles = divide_up(job.rows, kTileRows);
-  const std::size_t share = panel_bytes(Matrix::kType, job.blocks) / tiles;
+  using F = typename Matrix::Floats;
+  const std::size_t tile_bytes = Matrix::tile_bytes(job.blocks);
+  Lookahead lookahead(job.panel, Matrix::panel_bytes(job.blocks),
+                      rows_run<Matrix>(job.rows) * kPanelVectors);
 
-  for (int tile = 0; tile < tiles; ++tile) {
-    const int rows = std::min(kTileRows, job.rows - tile * kTileRows);
-    float* const output = job.output + tile * job.output_stride * kTileRows;
-    for (int row = 0; row < rows; ++row) {
-      __builtin_prefetch(output + row * job.output_stride, 1);
-      __builtin_prefetch(
-          output + row * job.output_stride + kLanes * (job.epilogue < Epilogue::silu_gate), 1);
-    }
+  for (int first = 0; first < job.rows; first += kTileRows) {
+    const int rows = std::min(kTileRows, job.rows - first);
     alignas(64) float sums[kTileRows][kPanelWidth];
-    Matrix::multiply({.tile = job.tiles + tile * tile_bytes,
+    start_rows<F>(job, first, rows_run<Matrix>(rows), sums);
+    Matrix::multiply({.tile = job.tiles + first / kTileRows * tile_bytes,
                       .panel = job.panel,
                       .blocks = job.blocks,
-                      .first_ahead = kLead + (tiles - 1 + tile) * share,
-                      .tiles = tiles,
+                      .lookahead = &lookahead,
                       .sums = sums},
-                     rows);
-    for (int row = 0; row < rows; ++row) {
-      finish_row<typename Matrix::Floats>(sums[row], job, output + row * job.output_stride);
-    }
+                     rows_run<Matrix>(rows));
+    for (int row = 0; row < rows; ++row) finish_row<F>(job, first + row, sums[row]);
   }
 }
 

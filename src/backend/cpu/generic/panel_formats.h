@@ -75,6 +75,6 @@ inline constexpr std::size_t kVectorBytes =
     sizeof(typename Format::Element) * Format::kPack* kLanes;
 
 template <class Format>
-inline constexpr std::size_t kStepBytes = kVectorBytes<Format>*(kPanelWidth / kLanes);
+inline constexpr std::size_t kStepBytes = kVectorBytes<Format>* kPanelVectors;
 
 }  // namespace paceline::cpu

@@ -9,10 +9,9 @@ namespace paceline::cpu {
 template <class F, class Piece, int kRows = F::kRegisterRows>
 inline void in_register_pieces(const typename Piece::Job& job, int rows, int row = 0) {
   // Few rows leave room for the whole width. Memory would be idle during a second pass.
-  constexpr int kVectors =
-      2 * kRows <= F::kRegisterRows ? kPanelWidth / kLanes : F::kRegisterVectors;
+  constexpr int kVectors = 2 * kRows <= F::kRegisterRows ? kPanelVectors : F::kRegisterVectors;
   for (; row + kRows <= rows; row += kRows) {
-    for (int vector = 0; vector < kPanelWidth / kLanes; vector += kVectors) {
+    for (int vector = 0; vector < kPanelVectors; vector += kVectors) {
       Piece::template run<kRows, kVectors>(job, row, vector);
     }
   }

@@ -8,6 +8,7 @@
 // processor: the linker keeps only one copy of an inline function.
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cmath>
 #include <cstddef>
@@ -21,6 +22,7 @@
 #include "backend/cpu/block_panel.h"
 #include "backend/cpu/isa.h"
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/span_layout.h"
 #include "base/half.h"
 #include "base/numbers.h"
 
@@ -48,20 +50,32 @@ namespace paceline::cpu {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
+/// The shuffle behind load_repeated_bytes.
+inline constexpr auto kEachByteFourTimes = [] {
+  std::array<std::uint32_t, kLanes> order{};
+  for (int i = 0; i < kLanes; ++i) order[i] = i * 0x01010101;
+  return order;
+}();
+
 inline std::int32_t word_at(const void* address) {
   std::int32_t word = 0;
   std::memcpy(&word, address, sizeof word);
   return word;
 }
 
-/// The address need not be valid, so the offset is added as an integer.
-inline void prefetch(const std::byte* base, std::size_t offset) {
+/// Into the second-level cache, which leaves the first one's few miss buffers to the loads. The
+/// address need not be valid, so the offset is added as an integer. Unless this is inlined at once,
+/// g++ takes a call for one without any effect, and drops it.
+[[gnu::always_inline]] inline void prefetch(const void* base, std::size_t offset) {
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(base) + offset;
-  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 3);  // NOLINT(*-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);  // NOLINT(*-int-to-ptr)
 }
 
-/// Hides how a value was made. Otherwise g++ gives each of its uses in a loop a register of its
-/// own.
-inline void make_opaque(std::size_t& value) { asm("" : "+r"(value)); }
+/// Hides how a value was made. Otherwise g++ keeps what it derives from it in registers that the
+/// sums need.
+template <class T>
+[[gnu::always_inline]] inline void make_opaque(T& value) {
+  asm volatile("" : "+r"(value));
+}
 
 }  // namespace paceline::cpu

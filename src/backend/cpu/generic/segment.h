@@ -58,6 +58,9 @@ class Segment {
     for (int query = 0; query < queries_.count; ++query) {
       if (first_seen(query) < end_seen(query)) softmax(query, mixture);
     }
+    for (int query = 0; Format::kQuantised && query < queries_.count; ++query) {
+      if (first_seen(query) < end_seen(query)) quantise_weights(query);
+    }
 
     const int shared = std::min(known_, within(shortest_)) / kPack * kPack;
     mix_shared(shared, mixture);
@@ -79,8 +82,8 @@ class Segment {
            !(greatest_magnitude<F>(values, cache_.width) < kInfinity);
   }
 
-  void score_block(BlockId block, float* scores, std::size_t stride) const {
-    const PanelPart keys = {cache_.keys(block), cache_.values(block)};
+  void score_block(BlockId block, const std::byte* ahead, float* scores, std::size_t stride) const {
+    const PanelPart keys = {cache_.keys(block), ahead};
     multiply_panel<Format>({.words = queries_.words[0],
                             .words_stride = kMaxHeadSize,
                             .parts = &keys,
@@ -95,11 +98,14 @@ class Segment {
   void score_known(int count) {
     for (int first = skipped_; first < count; first += kBlockTokens) {
       const BlockId block = blocks_[first / kBlockTokens];
+      const std::byte* const ahead = job_.ahead[first / kBlockTokens];
       if constexpr (Format::kQuantised) {
+        for (std::size_t i = 0; i < sizeof(KvScales); i += 64)
+          prefetch(ahead, 2 * cache_.keys_bytes + i);
         std::memcpy(key_scales_ + first, cache_.scales(block).keys, sizeof(KvScales::keys));
         std::memcpy(value_scales_ + first, cache_.scales(block).values, sizeof(KvScales::values));
       }
-      score_block(block, scores_[0] + first, kSegmentTokens);
+      score_block(block, ahead, scores_[0] + first, kSegmentTokens);
     }
   }
 
@@ -112,35 +118,38 @@ class Segment {
         const Slot slot = slot_at(query, position);
         if (slot / kBlockTokens != scored) {
           scored = slot / kBlockTokens;
-          score_block(scored, scores[0], kBlockTokens);
+          score_block(scored, cache_.values(scored), scores[0], kBlockTokens);
         }
         std::memcpy(&scores_[query][position], &scores[query][slot % kBlockTokens], sizeof(float));
       }
     }
   }
 
+  void gather_guess_scales(int query) {
+    for (int position = known_; position < end_seen(query); ++position) {
+      const Slot slot = slot_at(query, position);
+      const KvScales& scales = cache_.scales(slot / kBlockTokens);
+      key_scales_[position] = scales.keys[slot % kBlockTokens];
+      value_scales_[position] = scales.values[slot % kBlockTokens];
+    }
+  }
+
   /// Turns a query's products into weights, in place.
   void softmax(int query, Mixture& mixture) {
+    if constexpr (Format::kQuantised) gather_guess_scales(query);
+    const int begin = skipped_;
     const int first = first_seen(query);
-    const int count = end_seen(query);
+    const int end = end_seen(query);
     float* const scores = scores_[query];
-    if constexpr (Format::kQuantised) {
-      for (int position = known_; position < count; ++position) {
-        const Slot slot = slot_at(query, position);
-        const KvScales& scales = cache_.scales(slot / kBlockTokens);
-        key_scales_[position] = scales.keys[slot % kBlockTokens];
-        value_scales_[position] = scales.values[slot % kBlockTokens];
-      }
-    }
 
     // Unseen lanes may hold anything, NaN too, so they are replaced and never multiplied.
     const auto seen_or = [&](int i, F x, float unseen) {
       if (i < first) x = keep_first(std::min(first - i, kLanes), F::splat(unseen), x);
-      return count - i < kLanes ? keep_first(count - i, x, F::splat(unseen)) : x;
+      return end - i < kLanes ? keep_first(end - i, x, F::splat(unseen)) : x;
     };
     const F scale = F::splat(queries_.scales[query]);
     F greatest = F::splat(-kInfinity);
-    for (int i = skipped_; i < count; i += kLanes) {
+    for (int i = begin; i < end; i += kLanes) {
       F x = F::load(scores + i);
       if constexpr (Format::kQuantised) x = to_floats(as_bits(x)) * F::load(key_scales_ + i);
       x = seen_or(i, x * scale, -kInfinity);
@@ -151,25 +160,27 @@ class Segment {
 
     const F shift = F::splat(mixture.maxima[query]);
     F total = F::splat(0);
-    for (int i = skipped_; i < count; i += kLanes) {
-      F weights = power_of_two(F::load(scores + i) - shift);
+    I heaviest = I::splat(0);
+    for (int i = begin; i < end; i += kLanes) {
+      const F exponent = max(F::splat(-127), F::load(scores + i) - shift);
+      F weights = unclamped_power_of_two<Format::kQuantised>(exponent);
       total = total + weights;
-      if constexpr (Format::kQuantised)
+      if constexpr (Format::kQuantised) {
         weights = seen_or(i, weights * F::load(value_scales_ + i), 0);
+        heaviest = max(heaviest, as_bits(weights));
+      }
       weights.store(scores + i);
     }
     mixture.sums[query] = sum(total);
-    if constexpr (Format::kQuantised) quantise_weights(query, round_up(count, kLanes));
+    heaviest_[query] = std::bit_cast<float>(largest(heaviest));
   }
 
-  void quantise_weights(int query, int count) {
+  void quantise_weights(int query) {
     float* const weights = scores_[query];
-    const float greatest = greatest_magnitude<F>(weights + skipped_, count - skipped_);
-    const F factor = quantising_factor<F>(greatest, kWordLimit);
-    for (int i = skipped_; i < count; i += kLanes) {
+    const F factor = quantising_factor<F>(heaviest_[query], kWordLimit);
+    for (int i = skipped_, end = end_seen(query); i < end; i += kLanes) {
       quantise(F::load(weights + i), factor).store_low_halves(weights + i / 2);
     }
-    weight_scales_[query] = greatest / kWordLimit;
   }
 
   void mix_shared(int count, Mixture& mixture) const {
@@ -178,7 +189,7 @@ class Segment {
       const std::size_t offset = panel * kValuePanelBytes;
       PanelPart parts[kSegmentTokens / kBlockTokens];
       for (int b = first_block; b * kBlockTokens < count; ++b) {
-        parts[b] = {cache_.values(blocks_[b]) + offset, job_.ahead[b] + offset};
+        parts[b] = {cache_.values(blocks_[b]) + offset, job_.ahead[b] + cache_.keys_bytes + offset};
       }
       multiply_panel<Format>(
           {.words = reinterpret_cast<const std::uint32_t*>(scores_[0]) + skipped_ / kPack,
@@ -214,8 +225,9 @@ class Segment {
       }
     }
     if constexpr (Format::kQuantised) {
-      for (int i = 0; i < cache_.width; i += kLanes) {
-        (to_floats(I::load(values + i)) * F::splat(weight_scales_[query])).store(values + i);
+      const F scale = F::splat(heaviest_[query] * (1 / kWordLimit));
+      for (int i = 0, width = cache_.width; i < width; i += kLanes) {
+        (to_floats(I::load(values + i)) * scale).store(values + i);
       }
     }
   }
@@ -223,7 +235,7 @@ class Segment {
   alignas(64) float scores_[kTileRows][kSegmentTokens];
   float key_scales_[kSegmentTokens];
   float value_scales_[kSegmentTokens];
-  float weight_scales_[kTileRows];
+  float heaviest_[kTileRows];  ///< Each query's greatest weight.
   const SegmentJob& job_;
   const QueryTile& queries_;
   const HeadCache& cache_;

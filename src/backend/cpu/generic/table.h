@@ -4,15 +4,16 @@
 #include "backend/cpu/generic/float_matrix.h"
 #include "backend/cpu/generic/logits.h"
 #include "backend/cpu/generic/probes.h"
-#include "backend/cpu/generic/quantisers.h"
 #include "backend/cpu/generic/scaling.h"
 #include "backend/cpu/generic/segment.h"
+#include "backend/cpu/generic/span_matrix.h"
 
 namespace paceline::cpu {
 
-template <class Matrix>
-MatrixKernels matrix_kernels() {
-  return {Matrix::pack, prepare_tile<Matrix>, multiply_rows<Matrix>};
+template <class Matrix, class Inputs = Matrix>
+MatrixKernels matrix_kernels(void (*multiply)(const ProductJob&) = multiply_rows<Matrix>) {
+  return {Matrix::panel_bytes, Inputs::tile_bytes,   Matrix::pack,
+          Matrix::unpack,      prepare_tile<Inputs>, multiply};
 }
 
 template <class Format>
@@ -30,10 +31,7 @@ MatrixKernels kernels_for_type() {
   } else if constexpr (kType == ElementType::bf16) {
     return matrix_kernels<FloatMatrix<Bf16Pairs<F>, kType>>();
   } else {
-    return {kType == kQ8Type   ? pack_q8<F>
-            : kType == kQ4Type ? pack_q4<F>
-                               : nullptr,
-            prepare_tile<ByteInputs<F>>, multiply_rows<BlockMatrix<F, Quads, kType>>};
+    return matrix_kernels<BlockMatrix<F, Quads, kType>, ByteInputs<F>>();
   }
 }
 
@@ -46,6 +44,8 @@ std::array<MatrixKernels, kElementTypes> kernels_for_types(std::integer_sequence
 template <class F, template <int> class Quads>
 Kernels kernel_table() {
   return {.matrix = kernels_for_types<F, Quads>(std::make_integer_sequence<int, kElementTypes>()),
+          .q8 = matrix_kernels<SpanMatrix<F, Quads, 8>>(),
+          .q4 = matrix_kernels<SpanMatrix<F, Quads, 4>>(multiply_q4_rows<F, Quads>),
           .attention = {attention_kernels<F32Terms<F>>(), attention_kernels<F16Terms<F>>(),
                         attention_kernels<Bf16Terms<F>>(), attention_kernels<BytePairs<F>>()},
           .widen = widen<F>,

@@ -8,23 +8,42 @@ namespace paceline::cpu {
 /// that integer in the low bits.
 inline constexpr float kRounder = 0x1.8p23F;
 
-/// 2^x, within 2e-7 of itself. It is exactly 1 at 0, and 0 from -127 down.
+/// The greatest magnitude that quantising gives a byte.
+inline constexpr float kByteLimit = 127;
+
+template <class F>
+inline F clamp(F x, float low, float high) {
+  return min(F::splat(high), max(F::splat(low), x));
+}
+
+/// 2^x for x from -127 to 128. It is exactly 1 at 0, and 0 at -127. Its error is below 2e-7 of
+/// itself, or below 4e-6 if it is `kRough`, which is enough for what gets rounded to 16 bits.
+template <bool kRough, class F>
+inline F unclamped_power_of_two(F x) {
+  constexpr float kBiasedRounder = kRounder + 127;
+  const F rounded = x + F::splat(kBiasedRounder);
+  const F fraction = x - (rounded - F::splat(kBiasedRounder));
+
+  // A fit for the least greatest error, and the Taylor series: ln(2)^n / n!.
+  constexpr std::array kFit = {9.58287326e-3F, 5.59064813e-2F, 2.40240986e-1F, 6.93124187e-1F,
+                               1.0F};
+  constexpr std::array kTaylor = {1.54035304e-4F,
+                                  1.33335581e-3F,
+                                  9.61812911e-3F,
+                                  5.55041087e-2F,
+                                  2.40226507e-1F,
+                                  6.93147181e-1F,
+                                  1.0F};
+  const auto terms = std::get<kRough>(std::pair(kTaylor, kFit));
+  F series = F::splat(terms[0]);
+  PACELINE_UNROLL
+  for (std::size_t n = 1; n < terms.size(); ++n) series = fma(series, fraction, F::splat(terms[n]));
+  return series * as_floats(as_bits(rounded) << 23);
+}
+
 template <class F>
 inline F power_of_two(F x) {
-  using I = typename F::Int;
-  x = min(F::splat(128), max(F::splat(-127), x));
-  const F rounded = x + F::splat(kRounder);
-  const F fraction = x - (rounded - F::splat(kRounder));
-
-  // The Taylor series: ln(2)^n / n!.
-  F series = F::splat(1.54035304e-4F);
-  series = fma(series, fraction, F::splat(1.33335581e-3F));
-  series = fma(series, fraction, F::splat(9.61812911e-3F));
-  series = fma(series, fraction, F::splat(5.55041087e-2F));
-  series = fma(series, fraction, F::splat(2.40226507e-1F));
-  series = fma(series, fraction, F::splat(6.93147181e-1F));
-  series = fma(series, fraction, F::splat(1));
-  return series * as_floats((as_bits(rounded) + I::splat(127)) << 23);
+  return unclamped_power_of_two<false>(clamp(x, -127, 128));
 }
 
 template <class F>
@@ -78,35 +97,6 @@ inline void store_bf16(F x, void* to) {
   const I bits = as_bits(x);
   const I odd = (bits >> 16) & I::splat(1);
   ((bits + odd + I::splat(0x7fff)) >> 16).store_low_halves(to);
-}
-
-/// Spreads each of `count` floats over all the others, so that one outlier does not set the scale
-/// for the rest: the Walsh-Hadamard transform, over runs of `run`, a power of two from 16 on. Dot
-/// products grow by a factor of `run`, and are otherwise kept.
-template <class F>
-inline void spread_outliers(float* values, int count, int run) {
-  static constexpr float kSigns[4][kLanes] = {
-      {1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1, 1, -1},
-      {1, 1, -1, -1, 1, 1, -1, -1, 1, 1, -1, -1, 1, 1, -1, -1},
-      {1, 1, 1, 1, -1, -1, -1, -1, 1, 1, 1, 1, -1, -1, -1, -1},
-      {1, 1, 1, 1, 1, 1, 1, 1, -1, -1, -1, -1, -1, -1, -1, -1}};
-  for (int i = 0; i < count; i += kLanes) {
-    F x = F::load(values + i);
-    PACELINE_UNROLL
-    for (int level = 0; level < 4; ++level) {
-      x = fma(x, F::load(kSigns[level]), swap_lanes(x, 1 << level));
-    }
-    x.store(values + i);
-  }
-  for (int distance = kLanes; distance < run; distance *= 2) {
-    for (int i = 0; i < count; i += kLanes) {
-      if ((i & distance) != 0) continue;
-      const F a = F::load(values + i);
-      const F b = F::load(values + i + distance);
-      (a + b).store(values + i);
-      (a - b).store(values + i + distance);
-    }
-  }
 }
 
 }  // namespace paceline::cpu

@@ -48,6 +48,10 @@ struct Ints {
         vreinterpretq_u32_s32(i % 2 == 0 ? vmovl_s16(vget_low_s16(load_widened(from, i / 2)))
                                          : vmovl_high_s16(load_widened(from, i / 2))));
   }
+  static Ints load_repeated_bytes(const void* from) {
+    return PACELINE_EACH(
+        vreinterpretq_u32_u8(vqtbl1q_u8(load_16(from, 0), load_16(kEachByteFourTimes.data(), i))));
+  }
   static Ints load_byte_pairs(const void* from) {
     return PACELINE_EACH(vreinterpretq_u32_s16(load_widened(from, i)));
   }
@@ -69,10 +73,15 @@ struct Ints {
 };
 
 inline Ints operator+(Ints a, Ints b) { return PACELINE_EACH(a.parts[i] + b.parts[i]); }
+inline Ints operator-(Ints a, Ints b) { return PACELINE_EACH(a.parts[i] - b.parts[i]); }
 inline Ints operator&(Ints a, Ints b) { return PACELINE_EACH(a.parts[i] & b.parts[i]); }
 inline Ints operator|(Ints a, Ints b) { return PACELINE_EACH(a.parts[i] | b.parts[i]); }
 inline Ints operator<<(Ints a, int count) { return PACELINE_EACH(a.parts[i] << count); }
 inline Ints operator>>(Ints a, int count) { return PACELINE_EACH(a.parts[i] >> count); }
+inline Ints multiply_halves(Ints a, Ints b) {
+  return PACELINE_EACH(
+      vreinterpretq_u32_u16(vreinterpretq_u16_u32(a.parts[i]) * vreinterpretq_u16_u32(b.parts[i])));
+}
 inline Ints max(Ints a, Ints b) { return PACELINE_EACH(vmaxq_u32(a.parts[i], b.parts[i])); }
 inline std::uint32_t largest(Ints x) {
   return vmaxvq_u32(

@@ -53,6 +53,10 @@ struct Ints {
   static Ints load_signed_bytes(const void* from) {
     return each_lane<Ints>([&](int i) { return std::int32_t{element_at<std::int8_t>(from, i)}; });
   }
+  /// Each of 16 bytes fills a lane.
+  static Ints load_repeated_bytes(const void* from) {
+    return each_lane<Ints>([&](int i) { return element_at<std::uint8_t>(from, i) * 0x01010101U; });
+  }
   /// Widens 32 signed bytes to a pair of 16-bit integers in each lane.
   static Ints load_byte_pairs(const void* from) {
     const auto widened = [&](int i) -> std::uint32_t {
@@ -71,6 +75,9 @@ struct Ints {
 
 inline Ints operator+(Ints a, Ints b) {
   return each_lane<Ints>([&](int i) { return a.lanes[i] + b.lanes[i]; });
+}
+inline Ints operator-(Ints a, Ints b) {
+  return each_lane<Ints>([&](int i) { return a.lanes[i] - b.lanes[i]; });
 }
 inline Ints operator&(Ints a, Ints b) {
   return each_lane<Ints>([&](int i) { return a.lanes[i] & b.lanes[i]; });
@@ -94,6 +101,12 @@ inline std::uint32_t largest(Ints x) {
 inline std::uint32_t sum(Ints x) {
   return fold(x, [](std::uint32_t a, std::uint32_t b) { return a + b; });
 }
+/// Each lane's two 16-bit integers by themselves.
+inline Ints multiply_halves(Ints a, Ints b) {
+  return each_lane<Ints>([&](int i) {
+    return (a.lanes[i] * b.lanes[i] & 0xffff) | (a.lanes[i] >> 16) * (b.lanes[i] >> 16) << 16;
+  });
+}
 /// Adds the products of each lane's two signed 16-bit integers.
 inline Ints dot_pairs(Ints total, Ints a, Ints b) {
   const auto product = [&](int i) {
@@ -113,7 +126,8 @@ inline Ints look_up(const std::uint8_t* table, Ints indices) {
 /// One step of 16 columns: in each lane, four unsigned codes of `kBits` bits.
 ///
 /// Only what `finish` gives after `start` and up to eight `dot`s is fixed: the sum of the products,
-/// plus the offset. For 8 bits the offset is always the one that cancels a bias of 128.
+/// plus the offset. For 8 bits the offset is always the one that cancels a bias of 128, there may
+/// be 32 `dot`s, and `finish` changes nothing.
 template <int kBits>
 struct Quads {
   Ints codes;

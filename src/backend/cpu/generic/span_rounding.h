@@ -1,0 +1,173 @@
+#pragma once
+
+#include "backend/cpu/generic/hadamard.h"
+#include "backend/cpu/generic/vector_math.h"
+
+// From floats to spans: inputs before every product, and weights once, at load.
+
+namespace paceline::cpu {
+
+/// Without these, the transform would gather a span's mean into one outlier.
+inline constexpr auto kSpanSigns = [] {
+  std::array<float, kSpanSize> signs{};
+  std::uint32_t random = 1;
+  for (float& sign : signs) {
+    random = random * 1664525 + 1013904223;
+    sign = random >> 31 == 0 ? 1 : -1;
+  }
+  return signs;
+}();
+
+template <class F>
+[[gnu::always_inline]] inline void flip_signs(const float* values, int count, float* flipped) {
+  PACELINE_UNROLL
+  for (int i = 0; i < count; i += kLanes) {
+    (F::load(values + i) * F::load(kSpanSigns.data() + i)).store(flipped + i);
+  }
+}
+
+/// Returns the greatest magnitude of what it writes.
+template <class F>
+[[gnu::always_inline]] inline float rotate_span(const float* values, int count, float* rotated) {
+  flip_signs<F>(values, count, rotated);
+  if (count == kSpanSize) {
+    spread_run<F, kSpanSize>(rotated);
+  } else {
+    spread_outliers<F>(rotated, count);
+  }
+  return greatest_magnitude<F>(rotated, count);
+}
+
+template <class F, bool kBlockSums>
+[[gnu::always_inline]] inline void round_input_span(const float* values, int blocks,
+                                                    InputSpan& span, int row) {
+  using I = typename F::Int;
+  alignas(64) float rotated[kSpanSize];
+  const float greatest = rotate_span<F>(values, blocks * kInputBlock, rotated);
+  const F factor = quantising_factor<F>(greatest, kByteLimit);
+  I total = I::splat(0);
+  PACELINE_UNROLL
+  for (int block = 0; block < blocks; ++block) {
+    const I first = quantise(F::load(rotated + block * kInputBlock), factor);
+    const I second = quantise(F::load(rotated + block * kInputBlock + kLanes), factor);
+    first.store_low_bytes(span.values[block][row]);
+    second.store_low_bytes(span.values[block][row] + kLanes);
+    if (kBlockSums) span.block_sums[block][row] = static_cast<std::int16_t>(sum(first + second));
+    total = total + first + second;
+  }
+  span.scales[row] = greatest * (1 / kByteLimit);
+  span.offsets[row] = -InputBlock::kBias * static_cast<std::int16_t>(sum(total));
+}
+
+/// The grid nearest to a block of values from 0 to 255. Each lane tries one place.
+template <class F>
+ByteGrid search_grid(const float* values) {
+  static constexpr float kPlaces[kLanes] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  const F first = F::load(values);
+  const F second = F::load(values + kLanes);
+  const float range = largest(max(first, second)) + largest(F::splat(0) - min(first, second));
+  // Others than the three steps around the one that spans the range hardly ever win.
+  const int narrowest = range > 15 ? static_cast<int>(std::min(range / 15, 14.0F)) : 1;
+
+  // The grid's byte stands in the error's lowest bits, and inverting makes the least the greatest.
+  using I = typename F::Int;
+  const I places = quantise(F::load(kPlaces), F::splat(16)) & I::splat(0xff);
+  I best = I::splat(0);
+  for (int step = narrowest; step < narrowest + 3; ++step) {
+    const auto width = static_cast<float>(step);
+    const F inverse = F::splat(1 / width);
+    const F shift = F::load(kPlaces) * F::splat(width - ByteGrid::kWidestStep - 1) * inverse;
+    F errors[2] = {F::splat(0), F::splat(0)};
+    PACELINE_UNROLL
+    for (int i = 0; i < kInputBlock; ++i) {
+      const F code = fma(F::splat(values[i]), inverse, shift);
+      const F error = code - (clamp(code, 0, 15) + F::splat(kRounder) - F::splat(kRounder));
+      errors[i % 2] = fma(error, error, errors[i % 2]);
+    }
+    const I error = as_bits((errors[0] + errors[1]) * F::splat(width * width)) & I::splat(~0xff);
+    best = max(best, I::splat(-1) - (error | places | I::splat(step - 1)));
+  }
+  return ByteGrid::from_byte(static_cast<std::uint8_t>(~largest(best)));
+}
+
+/// The weights of one output, in a panel of spans.
+template <class F, int kBits>
+struct SpanColumn {
+  using Layout = SpanLayout<kBits>;
+  static constexpr int kWords = kBits;  ///< That hold a block's codes.
+  /// The widest grid reaches this far on both sides of 0, as a rotated outlier does.
+  static constexpr float kLimit = kBits == 8 ? kByteLimit : 7.5F * ByteGrid::kWidestStep;
+
+  static void pack(const float* weights, int blocks, std::byte* panel, int column) {
+    for (int first = 0; first < blocks; first += kSpanBlocks, panel += Layout::kBytes) {
+      const int count = std::min(kSpanBlocks, blocks - first) * kInputBlock;
+      alignas(64) float rotated[kSpanSize];
+      const float greatest = rotate_span<F>(weights + first * kInputBlock, count, rotated);
+      // The scale must not be rounded down, or the greatest weight would not fit.
+      const float unit = bf16_to_float(float_to_bf16(greatest * ((1 + 0x1p-8F) / kLimit)));
+      const std::uint16_t scale = float_to_bf16(unit / static_cast<float>(spread_growth(count)));
+      std::memcpy(panel + 2 * column, &scale, sizeof scale);
+
+      for (int i = 0; i < count; i += kLanes) {
+        fma(F::load(rotated + i), quantising_factor<F>(unit, 1), F::splat(InputBlock::kBias))
+            .store(rotated + i);
+      }
+      for (int block = 0; block * kInputBlock < count; ++block) {
+        pack_block(rotated + block * kInputBlock, panel, block, column);
+      }
+    }
+  }
+
+  static void unpack(const std::byte* panel, int blocks, int column, float* weights) {
+    for (int first = 0; first < blocks; first += kSpanBlocks, panel += Layout::kBytes) {
+      const int count = std::min(kSpanBlocks, blocks - first) * kInputBlock;
+      std::uint16_t scale = 0;
+      std::memcpy(&scale, panel + 2 * column, sizeof scale);
+      float* const span = weights + first * kInputBlock;
+      for (int i = 0; i < count; ++i) {
+        const int byte = byte_of(panel, i / kInputBlock, column, i % kInputBlock);
+        span[i] = bf16_to_float(scale) * static_cast<float>(byte - InputBlock::kBias);
+      }
+      spread_outliers<F>(span, count);
+      flip_signs<F>(span, count, span);
+    }
+  }
+
+ private:
+  static constexpr std::size_t grid_at(int block, int column) {
+    return Layout::kGrids + block * kPanelWidth + column;
+  }
+  static constexpr std::size_t codes_at(int block, int column, int word) {
+    return Layout::kCodes + block * Layout::kBlockBytes + word * BlockLayout::kStepBytes +
+           4 * column;
+  }
+
+  static void pack_block(const float* values, std::byte* span, int block, int column) {
+    ByteGrid grid = {1, 0};
+    if constexpr (kBits == 4) {
+      grid = search_grid<F>(values);
+      span[grid_at(block, column)] = std::byte{grid.as_byte()};
+    }
+    std::uint32_t steps[BlockLayout::kSteps];
+    for (int i = 0; i < kInputBlock; i += kLanes) {
+      const F code = (F::load(values + i) - F::splat(static_cast<float>(grid.lowest()))) *
+                     F::splat(1 / static_cast<float>(grid.step));
+      quantise(clamp(code, 0, (1 << kBits) - 1), F::splat(1)).store_low_bytes(steps + i / 4);
+    }
+    for (int word = 0; word < kWords; ++word) {
+      const std::uint32_t codes =
+          kBits == 8 ? steps[word] : steps[2 * word] | steps[2 * word + 1] << 4;
+      std::memcpy(span + codes_at(block, column, word), &codes, sizeof codes);
+    }
+  }
+
+  static int byte_of(const std::byte* span, int block, int column, int term) {
+    const int step = term / 4;
+    const int codes = static_cast<int>(span[codes_at(block, column, step * kBits / 8) + term % 4]);
+    if (kBits == 8) return codes;
+    const auto grid = ByteGrid::from_byte(static_cast<std::uint8_t>(span[grid_at(block, column)]));
+    return grid.lowest() + grid.step * (codes >> step % 2 * 4 & 15);
+  }
+};
+
+}  // namespace paceline::cpu
