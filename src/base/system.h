@@ -17,6 +17,8 @@ std::size_t available_memory(const std::filesystem::path& root = "/");
 /// Whether this is an Arm processor with the sdot instruction.
 bool has_arm_dot_product();
 
+inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
+
 /// Zeroed, page-aligned memory that costs nothing until it is touched.
 class Pages {
  public:

@@ -13,9 +13,9 @@ struct Prior {
   double spread;
 };
 
-constexpr Prior kPriors[] = {{1, 1},       {0.008, 0.05}, {0, 0.05}, {0, 0.05},
-                             {0.02, 0.05}, {0.02, 0.05},  {0, 0.02}, {0.002, 0.004},
-                             {1e-5, 3e-5}, {1e-4, 2e-4}};
+constexpr Prior kPriors[] = {{1, 1},       {0.008, 0.05},  {0, 0.05},    {0, 0.05},
+                             {0.01, 0.05}, {0.01, 0.05},   {0.02, 0.05}, {0, 0.02},
+                             {0, 0.02},    {0.002, 0.004}, {1e-5, 3e-5}, {1e-4, 2e-4}};
 
 constexpr double kTimingNoise = 0.08;
 constexpr double kMemory = 0.998;  ///< What is left of an observation after each later one.
@@ -39,7 +39,9 @@ CostModel::Terms CostModel::terms_of(const PassSize& size) {
           rows_past(2),
           rows_past(4),
           rows_past(8),
+          rows_past(12),
           rows_past(16),
+          rows_past(32),
           rows_past(128),
           static_cast<double>(size.logit_rows),
           static_cast<double>(size.attended),

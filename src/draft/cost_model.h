@@ -32,7 +32,7 @@ class CostModel {
   double seconds(const PassSize& size) const;
 
  private:
-  static constexpr int kTerms = 10;
+  static constexpr int kTerms = 12;
   using Terms = std::array<double, kTerms>;
 
   static Terms terms_of(const PassSize& size);

@@ -21,12 +21,10 @@ class PagedAttention::Layer {
   int window() const { return attention_.window > 0 ? attention_.window : kNoWindow; }
   static int tiles(const Task& task) { return divide_up(task.queries, kTileRows); }
 
-  /// Stores the keys and values of the rows whose first query is the task's.
   void store(const Task& task) const {
     const HeadCache cache = cache_of(task.head);
-    const int first_row = batch_.sequences()[task.sequence].first_row;
-    const int end_row = first_row + divide_up(task.first_query + task.queries, group());
-    for (int row = first_row + divide_up(task.first_query, group()); row < end_row; ++row) {
+    const auto [first_row, end_row] = rows_to_store(task);
+    for (int row = first_row; row < end_row; ++row) {
       const int head = attention_.query_heads + task.head;
       NormedHead key;
       kernels_.store(normed(input(row, head), attention_.key_norm, key), input(row, head + heads()),
@@ -34,17 +32,21 @@ class PagedAttention::Layer {
     }
   }
 
-  /// Starts to fetch the heads that a task will read from its rows.
-  [[gnu::always_inline]] void fetch_inputs(const Task& task) const {
-    const auto fetch = [&](const float* head) __attribute__((always_inline)) {
-      for (int i = 0; i < store_.shape().head_size; i += kLanes) __builtin_prefetch(head + i);
-    };
+  // These two start to fetch what `store` and `load_queries` will need. They are inlined for the
+  // reason that generic/prelude.h gives.
+
+  [[gnu::always_inline]] void fetch_to_store(const Task& task) const {
+    const auto [first_row, end_row] = rows_to_store(task);
+    for (int row = first_row; row < end_row; ++row) {
+      fetch_input(row, attention_.query_heads + task.head);
+      fetch_input(row, attention_.query_heads + heads() + task.head);
+    }
+  }
+
+  [[gnu::always_inline]] void fetch_queries(const Task& task) const {
     for (int query = 0; query < task.queries; ++query) {
       const auto [row, head] = locate(task, query);
-      fetch(input(row, head));
-      if (!task.stores || query % group() != 0) continue;
-      fetch(input(row, attention_.query_heads + task.head));
-      fetch(input(row, attention_.query_heads + heads() + task.head));
+      fetch_input(row, head);
     }
   }
 
@@ -136,6 +138,18 @@ class PagedAttention::Layer {
     return on_cpu(*attention_.qkv).row(row) + column;
   }
 
+  [[gnu::always_inline]] void fetch_input(int row, int head) const {
+    for (int i = 0; i < store_.shape().head_size; i += kLanes)
+      __builtin_prefetch(input(row, head) + i, 0, 2);
+  }
+
+  /// The first and the end of the rows whose first query is the task's.
+  std::pair<int, int> rows_to_store(const Task& task) const {
+    const int first_row = batch_.sequences()[task.sequence].first_row;
+    return {first_row + divide_up(task.first_query, group()),
+            first_row + divide_up(task.first_query + task.queries, group())};
+  }
+
   /// A query's row in the batch, and its head.
   std::pair<int, int> locate(const Task& task, int query) const {
     const int index = task.first_query + query;
@@ -163,7 +177,10 @@ void PagedAttention::attend(const Batch& batch, const Attention& attention) {
 
   if (!std::ranges::all_of(first_head_, &Task::stores)) {
     threads_.run(task_count_, [&](int index, int /*thread*/) {
-      if (const Task task = task_at(index); !task.stores) layer.store(task);
+      const Task task = task_at(index);
+      if (task.stores) return;
+      layer.fetch_to_store(task_at(index + 1));
+      layer.store(task);
     });
   }
   by_segments ? attend_by_segments(layer) : attend_by_tasks(layer);
@@ -214,7 +231,8 @@ void PagedAttention::attend_by_tasks(const Layer& layer) {
     Workspace& space = workspaces_[thread];
     if (task.stores) layer.store(task);
     layer.load_queries(task, space.tiles);
-    layer.fetch_inputs(next);
+    if (next.stores) layer.fetch_to_store(next);
+    layer.fetch_queries(next);
     for (int segment = 0; segment < task.segments; ++segment) {
       for (int tile = 0; tile < Layer::tiles(task); ++tile) {
         Mixture& mixture = segment == 0 ? space.totals[tile] : space.next;

@@ -10,6 +10,11 @@
 
 namespace paceline::cpu {
 
+/// A panel's outputs lie in as many rows as there are, which small pages would put a page apart.
+inline Pages working_pages(std::size_t bytes) {
+  return {bytes, bytes >= kHugePageBytes ? Pages::Size::huge : Pages::Size::small};
+}
+
 /// Rows are padded with zeros to whole input blocks, and a vector may be read past any one's end.
 class CpuRows : public Rows {
  public:
@@ -17,7 +22,7 @@ class CpuRows : public Rows {
       : width_(width),
         // The extra line keeps the rows of a tile out of each other's cache sets.
         stride_(round_up(width, kInputBlock) + kLanes),
-        memory_(capacity * stride_ * sizeof(float), Pages::Size::small) {}
+        memory_(working_pages(capacity * stride_ * sizeof(float))) {}
 
   int width() const { return width_; }
   std::size_t stride() const { return stride_; }
@@ -59,8 +64,7 @@ class Scratch {
   /// What it held before may be gone.
   template <class T>
   T* reserve(std::size_t count) {
-    if (count * sizeof(T) > memory_.size())
-      memory_ = Pages(2 * count * sizeof(T), Pages::Size::small);
+    if (count * sizeof(T) > memory_.size()) memory_ = working_pages(2 * count * sizeof(T));
     return reinterpret_cast<T*>(memory_.data());
   }
 

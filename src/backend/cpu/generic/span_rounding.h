@@ -59,35 +59,39 @@ template <class F, bool kBlockSums>
   span.offsets[row] = -InputBlock::kBias * static_cast<std::int16_t>(sum(total));
 }
 
-/// The grid nearest to a block of values from 0 to 255. Each lane tries one place.
+/// The grid nearest to a block of values from 0 to 255. Each lane tries one: the three steps around
+/// the one that spans the block, each at a few places around its middle. Others hardly ever win.
 template <class F>
 ByteGrid search_grid(const float* values) {
-  static constexpr float kPlaces[kLanes] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  using I = typename F::Int;
+  static constexpr float kWider[kLanes] = {0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2};
+  static constexpr float kFurther[kLanes] = {-2.5, -1.5, -0.5, 0.5, 1.5,  2.5,  -2.5, -1.5,
+                                             -0.5, 0.5,  1.5,  2.5, -1.5, -0.5, 0.5,  1.5};
   const F first = F::load(values);
   const F second = F::load(values + kLanes);
-  const float range = largest(max(first, second)) + largest(F::splat(0) - min(first, second));
-  // Others than the three steps around the one that spans the range hardly ever win.
-  const int narrowest = range > 15 ? static_cast<int>(std::min(range / 15, 14.0F)) : 1;
+  const F high = F::splat(largest(max(first, second)));
+  const F low = F::splat(-largest(F::splat(0) - min(first, second)));
+  const F narrowest = fma(high - low, F::splat(1.0F / 15), F::splat(-0.5F));
+  const F steps = nearest(clamp(narrowest, 1, ByteGrid::kWidestStep - 2)) + F::load(kWider);
+  const F slack = F::splat(ByteGrid::kWidestStep + 1) - steps;
+  const F centred = fma(steps, F::splat(-15), high + low) / (slack + slack);
+  const F places = nearest(clamp(centred + F::load(kFurther), 0, 15));
+
+  const F inverse = F::splat(1) / steps;
+  const F shift = F::splat(0) - places * slack * inverse;
+  F errors[2] = {F::splat(0), F::splat(0)};
+  PACELINE_UNROLL
+  for (int i = 0; i < kInputBlock; ++i) {
+    const F code = fma(F::splat(values[i]), inverse, shift);
+    const F error = code - nearest(clamp(code, 0, 15));
+    errors[i % 2] = fma(error, error, errors[i % 2]);
+  }
 
   // The grid's byte stands in the error's lowest bits, and inverting makes the least the greatest.
-  using I = typename F::Int;
-  const I places = quantise(F::load(kPlaces), F::splat(16)) & I::splat(0xff);
-  I best = I::splat(0);
-  for (int step = narrowest; step < narrowest + 3; ++step) {
-    const auto width = static_cast<float>(step);
-    const F inverse = F::splat(1 / width);
-    const F shift = F::load(kPlaces) * F::splat(width - ByteGrid::kWidestStep - 1) * inverse;
-    F errors[2] = {F::splat(0), F::splat(0)};
-    PACELINE_UNROLL
-    for (int i = 0; i < kInputBlock; ++i) {
-      const F code = fma(F::splat(values[i]), inverse, shift);
-      const F error = code - (clamp(code, 0, 15) + F::splat(kRounder) - F::splat(kRounder));
-      errors[i % 2] = fma(error, error, errors[i % 2]);
-    }
-    const I error = as_bits((errors[0] + errors[1]) * F::splat(width * width)) & I::splat(~0xff);
-    best = max(best, I::splat(-1) - (error | places | I::splat(step - 1)));
-  }
-  return ByteGrid::from_byte(static_cast<std::uint8_t>(~largest(best)));
+  const I error = as_bits((errors[0] + errors[1]) * steps * steps) & I::splat(~0xff);
+  const I grid = quantise(fma(places, F::splat(16), steps - F::splat(1)), F::splat(1));
+  const std::uint32_t best = ~largest(I::splat(-1) - (error | (grid & I::splat(0xff))));
+  return ByteGrid::from_byte(static_cast<std::uint8_t>(best));
 }
 
 /// The weights of one output, in a panel of spans.

@@ -16,6 +16,11 @@ inline F clamp(F x, float low, float high) {
   return min(F::splat(high), max(F::splat(low), x));
 }
 
+template <class F>
+inline F nearest(F x) {
+  return x + F::splat(kRounder) - F::splat(kRounder);
+}
+
 /// 2^x for x from -127 to 128. It is exactly 1 at 0, and 0 at -127. Its error is below 2e-7 of
 /// itself, or below 4e-6 if it is `kRough`, which is enough for what gets rounded to 16 bits.
 template <bool kRough, class F>
