@@ -45,7 +45,18 @@ struct alignas(64) InputSpan {
   std::int8_t values[kSpanBlocks][kTileRows][kInputBlock];
   float scales[kTileRows];
   std::int32_t offsets[kTileRows];  ///< What cancels the weights' bias, as in InputBlock.
+};
+
+/// For grids that are applied to a block's sum.
+struct SummedInputSpan : InputSpan {
   std::int16_t block_sums[kSpanBlocks][kTileRows];
+};
+
+/// For AVX2, whose products of bytes have room for only one sign. `values` holds magnitudes. XOR
+/// with a flip takes the bias off a weight w, and makes it -w - 1 where the input is negative.
+/// `offsets` makes up for those ones.
+struct SplitInputSpan : InputSpan {
+  std::int8_t flips[kSpanBlocks][kTileRows][kInputBlock];
 };
 
 }  // namespace paceline::cpu

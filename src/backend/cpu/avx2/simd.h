@@ -167,6 +167,15 @@ struct Quads<8> {
         total, {_mm256_maddubs_epi16(magnitudes.low, _mm256_sign_epi8(repeated, signs.low)),
                 _mm256_maddubs_epi16(magnitudes.high, _mm256_sign_epi8(repeated, signs.high))});
   }
+
+  /// The other way round, which leaves the weights nothing to prepare: see SplitInputSpan.
+  static Ints dot_split(Ints total, Ints bytes, const std::int8_t* magnitudes,
+                        const std::int8_t* flips) {
+    const __m256i repeated = _mm256_set1_epi32(word_at(magnitudes));
+    const __m256i mask = _mm256_set1_epi32(word_at(flips));
+    return add_pairs(total, {_mm256_maddubs_epi16(repeated, _mm256_xor_si256(bytes.low, mask)),
+                             _mm256_maddubs_epi16(repeated, _mm256_xor_si256(bytes.high, mask))});
+  }
 };
 
 struct Floats {

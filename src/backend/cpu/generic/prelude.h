@@ -17,6 +17,7 @@
 #include <limits>
 #include <numbers>
 #include <span>
+#include <type_traits>
 #include <utility>
 
 #include "backend/cpu/block_panel.h"

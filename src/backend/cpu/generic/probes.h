@@ -21,7 +21,8 @@ template <class F, class Quads>
 std::int32_t multiply_in_registers(int rounds) {
   using I = typename F::Int;
   constexpr int kSums = F::kRegisterRows * F::kRegisterVectors;
-  const Quads quads(I::splat(rounds));
+  // Lanes differ, or the compiler would share one product among a vector's registers.
+  const Quads quads(I::load(kEachByteFourTimes.data()));
 
   I sums[kSums];
   PACELINE_UNROLL

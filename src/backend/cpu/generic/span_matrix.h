@@ -21,31 +21,39 @@ struct SpanMatrix : SpanColumn<F, kBits> {
 
   /// Where 4-bit codes are much quicker to multiply than bytes, grids are applied to the sums.
   static constexpr bool kGridsLast = kBits == 4 && requires { Quads<4>::kSumsInHalves; };
+  static constexpr bool kSplit = kBits == 8 && requires { Quads<8>::dot_split; };
+  using Inputs = std::conditional_t<kGridsLast, SummedInputSpan,
+                                    std::conditional_t<kSplit, SplitInputSpan, InputSpan>>;
 
   static std::size_t panel_bytes(int blocks) { return Layout::panel_bytes(blocks); }
   static std::size_t tile_bytes(int blocks) {
-    return divide_up(blocks, kSpanBlocks) * sizeof(InputSpan);
+    return divide_up(blocks, kSpanBlocks) * sizeof(Inputs);
   }
 
   static void put_input(const float* values, const PrepareJob& job, int row, int block) {
-    InputSpan& span = reinterpret_cast<InputSpan*>(job.tile)[block / kSpanBlocks];
+    Inputs& span = reinterpret_cast<Inputs*>(job.tile)[block / kSpanBlocks];
     const int blocks = job.end_block - block;
     // With a constant size, a span stays in registers.
-    if (blocks >= kSpanBlocks)
-      return round_input_span<F, kGridsLast>(values, kSpanBlocks, span, row);
-    round_input_span<F, kGridsLast>(values, blocks, span, row);
+    if (blocks >= kSpanBlocks) return round_input_span<F>(values, kSpanBlocks, span, row);
+    round_input_span<F>(values, blocks, span, row);
   }
 
   static void multiply(const TileProduct& job, int rows) {
-    in_register_pieces<F, SpanMatrix>(job, rows);
+    // A split input takes two loads and a weight needs no work, so pieces are wide, not tall.
+    in_register_pieces<F, SpanMatrix, F::kRegisterRows / (kSplit ? 2 : 1)>(job, rows);
   }
 
   /// One block of the panel and its inputs, from a piece's first column and row on.
   struct Cursor {
     const std::byte* codes;
     const std::byte* grids;
-    const std::int8_t* inputs;
-    const std::int16_t* input_sums;
+    const Inputs* inputs;
+    int block;
+    int row;
+
+    const std::int8_t* values(int r, int step) const {
+      return inputs->values[block][row] + (r * kInputBlock + 4 * step);
+    }
   };
 
   template <int kRows, int kVectors>
@@ -58,18 +66,19 @@ struct SpanMatrix : SpanColumn<F, kBits> {
 
     Prefetcher ahead = job.lookahead->take(kRows * kVectors, job.blocks * kLines);
     const std::byte* span = job.panel;
-    const auto* inputs = reinterpret_cast<const InputSpan*>(job.tile);
+    const auto* inputs = reinterpret_cast<const Inputs*>(job.tile);
     for (int left = job.blocks; left > 0; left -= kSpanBlocks, span += Layout::kBytes, ++inputs) {
       I sums[kRows][kVectors];
       PACELINE_UNROLL
       for (int i = 0; i < kRows * kVectors; ++i) {
         const std::int32_t offset = inputs->offsets[row + i / kVectors];
-        sums[i / kVectors][i % kVectors] = kGridsLast ? I::splat(offset) : Quads<8>::start(offset);
+        sums[i / kVectors][i % kVectors] =
+            kGridsLast || kSplit ? I::splat(offset) : Quads<8>::start(offset);
       }
       for (int block = 0; block < std::min(left, kSpanBlocks); ++block) {
         const Cursor at = {span + Layout::kCodes + block * Layout::kBlockBytes + 4 * column,
-                           span + Layout::kGrids + block * kPanelWidth + column,
-                           inputs->values[block][row], inputs->block_sums[block] + row};
+                           span + Layout::kGrids + block * kPanelWidth + column, inputs, block,
+                           row};
         if constexpr (kGridsLast) {
           add_codes(sums, at, ahead);
         } else {
@@ -137,10 +146,15 @@ struct SpanMatrix : SpanColumn<F, kBits> {
       for (int v = 0; v < kVectors; ++v) {
         I bytes = load_codes<I, kBits>(at.codes + 4 * v * kLanes, step);
         if constexpr (kBits == 4) bytes = grids[v].bytes_for(bytes);
-        const Quads<8> quads(bytes);
         PACELINE_UNROLL
         for (int r = 0; r < kRows; ++r) {
-          sums[r][v] = quads.dot(sums[r][v], at.inputs + r * kInputBlock + 4 * step);
+          if constexpr (kSplit) {
+            const std::int8_t* const flips =
+                at.inputs->flips[at.block][at.row] + (r * kInputBlock + 4 * step);
+            sums[r][v] = Quads<8>::dot_split(sums[r][v], bytes, at.values(r, step), flips);
+          } else {
+            sums[r][v] = Quads<8>(bytes).dot(sums[r][v], at.values(r, step));
+          }
         }
       }
     }
@@ -158,7 +172,7 @@ struct SpanMatrix : SpanColumn<F, kBits> {
         const Quads<4> quads(load_codes<I, 4>(at.codes + 4 * v * kLanes, step));
         PACELINE_UNROLL
         for (int r = 0; r < kRows; ++r) {
-          halves[r][v] = quads.dot(halves[r][v], at.inputs + r * kInputBlock + 4 * step);
+          halves[r][v] = quads.dot(halves[r][v], at.values(r, step));
         }
       }
     }
@@ -169,36 +183,49 @@ struct SpanMatrix : SpanColumn<F, kBits> {
       PACELINE_UNROLL
       for (int r = 0; r < kRows; ++r) {
         sums[r][v] = dot_pairs(dot_pairs(sums[r][v], halves[r][v], grids.steps), lowest,
-                               I::splat(at.input_sums[r]));
+                               I::splat(at.inputs->block_sums[at.block][at.row + r]));
       }
     }
   }
 };
 
-/// Many rows share the work of unpacking q4: a stretch that fits the first-level cache is expanded
-/// once, and then meets every tile as q8.
-template <class F, template <int> class Quads>
-void multiply_q4_rows(const ProductJob& job) {
-  using Q4 = SpanMatrix<F, Quads, 4>;
-  using Q8 = SpanMatrix<F, Quads, 8>;
+/// Goes down a panel in stretches that fit the first-level cache, each of which meets every tile.
+/// A stretch of q4 is expanded to q8 first, so that the rows share that work.
+template <class Stored, class Q8>
+void multiply_by_stretches(const ProductJob& job) {
+  using F = typename Q8::Floats;
   constexpr int kStretchBlocks = 4 * kSpanBlocks;
-  if (Q4::kGridsLast || job.rows < 3 * F::kRegisterRows) return multiply_rows<Q4>(job);
-
   alignas(64) std::byte expanded[SpanLayout<8>::panel_bytes(kStretchBlocks)];
   alignas(64) float sums[kProductRows][kPanelWidth];
   start_rows<F>(job, 0, job.rows, sums);
   for (int block = 0; block < job.blocks; block += kStretchBlocks) {
     const int blocks = std::min(kStretchBlocks, job.blocks - block);
-    const std::byte* const stretch = job.panel + Q4::panel_bytes(block);
-    Q4::expand(stretch, blocks, expanded);
-    Lookahead lookahead(stretch, Q4::panel_bytes(blocks), job.rows * kPanelVectors);
+    const std::byte* stretch = job.panel + Stored::panel_bytes(block);
+    Lookahead lookahead(stretch, Stored::panel_bytes(blocks), job.rows * kPanelVectors);
+    if constexpr (!std::is_same_v<Stored, Q8>) {
+      Stored::expand(stretch, blocks, expanded);
+      stretch = expanded;
+    }
     const std::byte* tile = job.tiles + Q8::tile_bytes(block);
     for (int row = 0; row < job.rows; row += kTileRows, tile += Q8::tile_bytes(job.blocks)) {
-      Q8::multiply({tile, expanded, blocks, &lookahead, sums + row},
+      Q8::multiply({tile, stretch, blocks, &lookahead, sums + row},
                    std::min(kTileRows, job.rows - row));
     }
   }
   for (int row = 0; row < job.rows; ++row) finish_row<F>(job, row, sums[row]);
+}
+
+template <class F, template <int> class Quads, int kBits>
+void multiply_spans(const ProductJob& job) {
+  using Matrix = SpanMatrix<F, Quads, kBits>;
+  // Pieces of two rows would read faster than the second-level cache delivers.
+  constexpr bool kRereads = Matrix::kSplit;
+  constexpr bool kExpands = kBits == 4 && !Matrix::kGridsLast;
+  if constexpr (kRereads || kExpands) {
+    if (job.rows >= (kRereads ? 3 : 3 * F::kRegisterRows))
+      return multiply_by_stretches<Matrix, SpanMatrix<F, Quads, 8>>(job);
+  }
+  multiply_rows<Matrix>(job);
 }
 
 }  // namespace paceline::cpu

@@ -38,25 +38,37 @@ template <class F>
   return greatest_magnitude<F>(rotated, count);
 }
 
-template <class F, bool kBlockSums>
-[[gnu::always_inline]] inline void round_input_span(const float* values, int blocks,
-                                                    InputSpan& span, int row) {
+template <class F, class Span>
+[[gnu::always_inline]] inline void round_input_span(const float* values, int blocks, Span& span,
+                                                    int row) {
   using I = typename F::Int;
+  constexpr bool kSplit = std::is_same_v<Span, SplitInputSpan>;
   alignas(64) float rotated[kSpanSize];
   const float greatest = rotate_span<F>(values, blocks * kInputBlock, rotated);
   const F factor = quantising_factor<F>(greatest, kByteLimit);
   I total = I::splat(0);
   PACELINE_UNROLL
   for (int block = 0; block < blocks; ++block) {
-    const I first = quantise(F::load(rotated + block * kInputBlock), factor);
-    const I second = quantise(F::load(rotated + block * kInputBlock + kLanes), factor);
-    first.store_low_bytes(span.values[block][row]);
-    second.store_low_bytes(span.values[block][row] + kLanes);
-    if (kBlockSums) span.block_sums[block][row] = static_cast<std::int16_t>(sum(first + second));
-    total = total + first + second;
+    I block_total = I::splat(0);
+    PACELINE_UNROLL
+    for (int i = 0; i < kInputBlock; i += kLanes) {
+      const I bits = I::load(rotated + block * kInputBlock + i);
+      I bytes = quantise(as_floats(kSplit ? bits & I::splat(0x7fffffff) : bits), factor);
+      bytes.store_low_bytes(span.values[block][row] + i);
+      if constexpr (kSplit) {
+        const I negative = bits >> 31;
+        (I::splat(InputBlock::kBias) - negative).store_low_bytes(span.flips[block][row] + i);
+        bytes = multiply_halves(bytes, negative);
+      }
+      block_total = block_total + bytes;
+    }
+    if constexpr (std::is_same_v<Span, SummedInputSpan>) {
+      span.block_sums[block][row] = static_cast<std::int16_t>(sum(block_total));
+    }
+    total = total + block_total;
   }
   span.scales[row] = greatest * (1 / kByteLimit);
-  span.offsets[row] = -InputBlock::kBias * static_cast<std::int16_t>(sum(total));
+  span.offsets[row] = (kSplit ? 1 : -InputBlock::kBias) * static_cast<std::int16_t>(sum(total));
 }
 
 /// The grid nearest to a block of values from 0 to 255. Each lane tries one: the three steps around

@@ -44,8 +44,8 @@ std::array<MatrixKernels, kElementTypes> kernels_for_types(std::integer_sequence
 template <class F, template <int> class Quads>
 Kernels kernel_table() {
   return {.matrix = kernels_for_types<F, Quads>(std::make_integer_sequence<int, kElementTypes>()),
-          .q8 = matrix_kernels<SpanMatrix<F, Quads, 8>>(),
-          .q4 = matrix_kernels<SpanMatrix<F, Quads, 4>>(multiply_q4_rows<F, Quads>),
+          .q8 = matrix_kernels<SpanMatrix<F, Quads, 8>>(multiply_spans<F, Quads, 8>),
+          .q4 = matrix_kernels<SpanMatrix<F, Quads, 4>>(multiply_spans<F, Quads, 4>),
           .attention = {attention_kernels<F32Terms<F>>(), attention_kernels<F16Terms<F>>(),
                         attention_kernels<Bf16Terms<F>>(), attention_kernels<BytePairs<F>>()},
           .widen = widen<F>,
@@ -53,7 +53,8 @@ Kernels kernel_table() {
           .chunk_maxima = chunk_maxima<F>,
           .total_mass = total_mass<F>,
           .read_through = read_through<F>,
-          .multiply_in_registers = multiply_in_registers<F, Quads<8>>};
+          // Codes of 7 bits need no help with their signs on any processor.
+          .multiply_in_registers = multiply_in_registers<F, Quads<7>>};
 }
 
 }  // namespace paceline::cpu
