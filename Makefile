@@ -12,9 +12,10 @@
 #   make test-speculators   load a trained head with the speculators package
 #   make test-arm   the kernel and model tests for aarch64, under QEMU
 #   make peers    set up llama.cpp and OpenVINO GenAI
-#   make compare  time Paceline beside them; ARGS go to bench/compare.py
+#   make compare  time Paceline beside them and redraw the chart; or give ARGS for bench/compare.py
 
 MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
+ARGS ?= --published --chart docs/speed.svg
 FUZZ_SECONDS ?= 120
 MAKEFLAGS += --no-print-directory
 

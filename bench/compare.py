@@ -16,11 +16,18 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from engines import ENGINES, QUANTS, Engine, EngineError, Settings, add_paceline_options
-from report import OURS, Row, markdown_table, ratio_text, svg_chart
+from report import OURS, Row, Sections, markdown_table, ratio_text, svg_chart
 from work import Work
 
 # Long enough for the last engine's threads to stop spinning.
 SETTLE_SECONDS = 0.3
+
+# The table of docs/performance.md.
+PUBLISHED = [
+    "--streams 1 4 8 16 --prompts 512 4096",
+    "--weights q4 --streams 1 8 --prompts 512",
+    "--model HuggingFaceTB/SmolLM2-360M-Instruct --streams 1 8 --prompts 4096",
+]
 
 
 def without_distant_peers(engines: list[Engine], speeds: dict[str, float]) -> list[Engine]:
@@ -63,7 +70,7 @@ def processor_name() -> str:
     return os.uname().machine
 
 
-def parse_options() -> argparse.Namespace:
+def parse_options(arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -84,13 +91,16 @@ def parse_options() -> argparse.Namespace:
     add(
         "--every-turn", action="store_true", help="keep a peer that is under half the other's speed"
     )
-    add("--threads", type=int, metavar="N", help="default: the physical cores")
+    add("--threads", type=int, default=physical_cores(), metavar="N", help="default: the cores")
+    add("--published", action="store_true", help="the models and rows of docs/performance.md")
     add("--chart", type=Path, metavar="FILE.svg", help="also draw the table")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     if min(options.turns, *options.streams, *options.prompts, 1) < 1:
         parser.error("--turns, --streams and --prompts must be at least 1")
     if options.new_tokens is not None and options.new_tokens < 2:
         parser.error("--new-tokens must be at least 2")
+    if options.published and (options.quant or options.isa):
+        parser.error("--published cannot go with --quant or --isa")
     if options.isa and "openvino" in (options.engines or []):
         parser.error("--isa cannot hold OpenVINO to an instruction set")
     if not options.engines:
@@ -101,12 +111,10 @@ def parse_options() -> argparse.Namespace:
     return options
 
 
-def main() -> None:
-    options = parse_options()
-    threads = options.threads or physical_cores()
+def measure_section(options: argparse.Namespace) -> Sections:
     settings = Settings(
         options.model,
-        threads,
+        options.threads,
         options.paceline,
         shlex.split(options.paceline_flags),
         options.quant,
@@ -115,18 +123,25 @@ def main() -> None:
     )
     works = [Work.streams(count, options.new_tokens) for count in options.streams]
     works += [Work.prompt(tokens) for tokens in options.prompts]
+    heading = ", ".join(filter(None, [Path(options.model).name, settings.precision, settings.isa]))
+    return {heading: [measure(work, settings, options) for work in works]}
+
+
+def main() -> None:
+    options = parse_options(sys.argv[1:])
+    sections: Sections = {}
     try:
-        rows = [measure(work, settings, options) for work in works]
+        for more in PUBLISHED if options.published else [""]:
+            sections |= measure_section(parse_options(sys.argv[1:] + more.split()))
     except (EngineError, OSError) as error:
         sys.exit(f"compare.py: {error}")
 
     names = [ENGINES[key].name for key in options.engines]
-    setting = [Path(options.model).name, settings.precision, settings.isa, f"{threads} threads"]
-    title = ", ".join(filter(None, setting)) + ": tokens a second"
-    print(f"{title}. Medians of {options.turns} turns on {processor_name()}.\n")
-    print(markdown_table(rows, names))
+    title = f"Tokens a second on {options.threads} threads of {processor_name()}"
+    print(f"{title}. Medians of {options.turns} turns.\n")
+    print(markdown_table(sections, names))
     if options.chart:
-        options.chart.write_text(svg_chart(rows, names, title))
+        options.chart.write_text(svg_chart(sections, names, title))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from statistics import median
 
 OURS = "Paceline"
 COLOURS = ["#1f6feb", "#8b949e", "#c9a26b"]
+LEFT, LONGEST_BAR, BAR = 130, 440, 12  # In pixels.
 
 
 @dataclass
@@ -36,43 +37,55 @@ def ratio_text(row: Row) -> str:
     return f"{median(ratios):.2f}x{spread}"
 
 
-def markdown_table(rows: list[Row], engines: list[str]) -> str:
+Sections = dict[str, list[Row]]  # By the model and precision that they ran.
+
+
+def markdown_table(sections: Sections, engines: list[str]) -> str:
     table = [["work", *engines, "to the faster peer"], ["---"] + ["---:"] * (len(engines) + 1)]
-    for row in rows:
-        speeds = [f"{row.speed(e):.1f}{'†' if row.sat_out(e) else ''}" for e in engines]
-        table.append([row.work, *speeds, ratio_text(row)])
+    for heading, rows in sections.items():
+        table.append([f"**{heading}**"] + [""] * (len(engines) + 1))
+        for row in rows:
+            speeds = [f"{row.speed(e):.1f}{'†' if row.sat_out(e) else ''}" for e in engines]
+            table.append([row.work, *speeds, ratio_text(row)])
     lines = [f"| {' | '.join(cells)} |" for cells in table]
-    if any(row.sat_out(engine) for row in rows for engine in engines):
+    if any(row.sat_out(engine) for rows in sections.values() for row in rows for engine in engines):
         lines += ["", "† One turn only: it was under half the speed of the other peer."]
     return "\n".join(lines)
 
 
-def svg_chart(rows: list[Row], engines: list[str], title: str) -> str:
-    """A group of bars for each row, scaled to the fastest of that row."""
-    left, longest, bar, top = 130, 440, 15, 64
-    group = bar * len(engines) + 12
-    width, height = left + longest + 110, top + group * len(rows)
-    shapes = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '
-        f'width="{width}" font-family="sans-serif" font-size="12">',
-        f'<rect width="{width}" height="{height}" fill="white"/>',
-        f'<text x="10" y="22" font-size="14" font-weight="bold">{escape(title)}</text>',
-    ]
+def svg_bars(row: Row, engines: list[str], top: int) -> list[str]:
+    """A row's bars, scaled to its fastest."""
+    shapes = [f'<text x="20" y="{top + BAR * len(engines) // 2 + 3}">{row.work}</text>']
+    fastest = max(row.speed(engine) for engine in engines)
     for index, engine in enumerate(engines):
-        x = left + 120 * index
+        y = top + BAR * index
+        length = round(LONGEST_BAR * row.speed(engine) / fastest)
+        label = f"{row.speed(engine):.1f}"
+        if engine == OURS and row.ratios():
+            label += f" ({median(row.ratios()):.2f}x)"
+        size = f'width="{length}" height="{BAR - 2}"'
+        shapes.append(f'<rect x="{LEFT}" y="{y}" {size} fill="{COLOURS[index]}"/>')
+        shapes.append(f'<text x="{LEFT + length + 5}" y="{y + BAR - 3}">{label}</text>')
+    return shapes
+
+
+def svg_chart(sections: Sections, engines: list[str], title: str) -> str:
+    shapes = [f'<text x="10" y="22" font-size="14" font-weight="bold">{escape(title)}</text>']
+    for index, engine in enumerate(engines):
+        x = LEFT + 120 * index
         shapes.append(f'<rect x="{x}" y="37" width="12" height="12" fill="{COLOURS[index]}"/>')
         shapes.append(f'<text x="{x + 17}" y="47">{engine}</text>')
-    for number, row in enumerate(rows):
-        y = top + group * number
-        shapes.append(f'<text x="10" y="{y + group // 2 - 2}">{row.work}</text>')
-        fastest = max(row.speed(engine) for engine in engines)
-        for index, engine in enumerate(engines):
-            length = round(longest * row.speed(engine) / fastest)
-            label = f"{row.speed(engine):.1f}"
-            if engine == OURS and row.ratios():
-                label += f" ({median(row.ratios()):.2f}x)"
-            size = f'width="{length}" height="{bar - 2}"'
-            shapes.append(f'<rect x="{left}" y="{y}" {size} fill="{COLOURS[index]}"/>')
-            shapes.append(f'<text x="{left + length + 5}" y="{y + 11}">{label}</text>')
-            y += bar
-    return "\n".join([*shapes, "</svg>\n"])
+    y = 56
+    for heading, rows in sections.items():
+        shapes.append(f'<text x="10" y="{y + 14}" font-weight="bold">{escape(heading)}</text>')
+        y += 22
+        for row in rows:
+            shapes += svg_bars(row, engines, y)
+            y += BAR * len(engines) + 8
+    width = LEFT + LONGEST_BAR + 110
+    frame = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {y}" '
+        f'width="{width}" font-family="sans-serif" font-size="11">',
+        f'<rect width="{width}" height="{y}" fill="white"/>',
+    ]
+    return "\n".join([*frame, *shapes, "</svg>\n"])

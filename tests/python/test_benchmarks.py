@@ -27,14 +27,15 @@ ROW = Row(
 
 
 def test_the_ratio_is_the_median_of_each_turns_own():
-    table = markdown_table([ROW], NAMES)
+    table = markdown_table({"small": [ROW]}, NAMES)
+    assert "| **small** |" in table
     assert "| 8 streams | 30.0 | 4.0† | 20.0 | 2.00x (1.00-3.00) |" in table
     assert "† One turn only" in table
 
 
 def test_the_chart_shows_the_tables_figures():
-    chart = ElementTree.fromstring(svg_chart([ROW], NAMES, "a & b"))
-    assert {"a & b", "30.0 (2.00x)", "4.0", "20.0"} <= set(chart.itertext())
+    chart = ElementTree.fromstring(svg_chart({"<small>": [ROW], "large": [ROW]}, NAMES, "a & b"))
+    assert {"a & b", "<small>", "large", "30.0 (2.00x)", "4.0", "20.0"} <= set(chart.itertext())
 
 
 def test_only_a_peer_far_behind_the_other_peer_sits_out():
@@ -72,6 +73,7 @@ def test_part_of_a_character_is_not_taken_for_the_space_before_it():
     ("script", "flags", "row"),
     [
         ("compare.py", "--engines paceline --streams 2 --turns 1", "| 2 streams | "),
+        ("threads.py", "--threads 1 3 --streams 2 --prompts 8 --turns 1", "| prompt of 8 | "),
         ("accuracy.py", "--options=--weights=q4 --tokens 20", "| Paceline, `--weights=q4` | "),
         ("footprint.py", "--requests 2 --max-load-seconds 600", "| KV of 256 tokens in "),
     ],
