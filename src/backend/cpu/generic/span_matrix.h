@@ -7,8 +7,8 @@
 namespace paceline::cpu {
 
 /// q8 or q4 weights times inputs quantised to bytes. A span's sum is an exact integer, and spans
-/// are added as floats from first to last.
-template <class F, template <int> class Quads, int kBits>
+/// are added as floats from first to last. At least `kPasses` pieces share the prefetching.
+template <class F, template <int> class Quads, int kBits, int kPasses = 1>
 struct SpanMatrix : SpanColumn<F, kBits> {
   using Floats = F;
   using I = typename F::Int;
@@ -17,7 +17,8 @@ struct SpanMatrix : SpanColumn<F, kBits> {
 
   static constexpr int kRowStep = 1;
   static constexpr int kInputBlocks = kSpanBlocks;
-  static constexpr int kLines = kBits * 2 + 1;  ///< Of the cache, that a block takes at most.
+  /// The most cache lines that a piece fetches during one block.
+  static constexpr int kLines = divide_up(kBits * 2 + 1, kPasses);
 
   /// Where 4-bit codes are much quicker to multiply than bytes, grids are applied to the sums.
   static constexpr bool kGridsLast = kBits == 4 && requires { Quads<4>::kSumsInHalves; };
@@ -218,11 +219,13 @@ void multiply_by_stretches(const ProductJob& job) {
 template <class F, template <int> class Quads, int kBits>
 void multiply_spans(const ProductJob& job) {
   using Matrix = SpanMatrix<F, Quads, kBits>;
-  // Pieces of two rows would read faster than the second-level cache delivers.
-  constexpr bool kRereads = Matrix::kSplit;
-  constexpr bool kExpands = kBits == 4 && !Matrix::kGridsLast;
-  if constexpr (kRereads || kExpands) {
-    if (job.rows >= (kRereads ? 3 : 3 * F::kRegisterRows))
+  if constexpr (Matrix::kSplit) {
+    // Pieces of two rows would read faster than the second-level cache delivers.
+    using WholeTiles = SpanMatrix<F, Quads, kBits, kTileRows / 2>;
+    if (job.rows >= kTileRows) return multiply_by_stretches<WholeTiles, WholeTiles>(job);
+    if (job.rows > 2) return multiply_by_stretches<Matrix, Matrix>(job);
+  } else if constexpr (kBits == 4 && !Matrix::kGridsLast) {
+    if (job.rows >= 3 * F::kRegisterRows)
       return multiply_by_stretches<Matrix, SpanMatrix<F, Quads, 8>>(job);
   }
   multiply_rows<Matrix>(job);
