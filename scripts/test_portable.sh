@@ -24,13 +24,14 @@ compile reference -O1 src/backend/cpu/reference/kernels.cpp
 # Without Linux to ask, the dot product counts as present where the compiler is told so.
 compile base "-O1 -U__linux__ -march=armv8.2-a+dotprod" src/base/*.cpp
 compile backend -O1 src/backend/*.cpp src/backend/cpu/*.cpp
-compile model -O0 src/model/*.cpp
+compile model "-O0 -ffunction-sections" src/model/*.cpp
 compile gtest -O0 $GTEST/googletest/src/gtest{-all,_main}.cc $GTEST/googlemock/src/gmock-all.cc
 compile backend_tests -Og tests/backend/*_test.cpp
 compile model_tests -O0 tests/model/*_test.cpp tests/base/system_test.cpp
 wait $neon
 
-aarch64-linux-gnu-g++ "$OUT"/*.o -static -pthread -o "$OUT/tests"
+# The linker drops the code that loads heads, which no test here calls, and which needs src/formats.
+aarch64-linux-gnu-g++ "$OUT"/*.o -static -pthread -Wl,--gc-sections -o "$OUT/tests"
 qemu-aarch64 -cpu max "$OUT/tests" --gtest_list_tests | grep /neon >/dev/null
 # The fallback knows no affinity mask, and the reference is slow when emulated.
 qemu-aarch64 -cpu max "$OUT/tests" --gtest_brief=1 --gtest_filter='-ThreadCount.*:*/reference'
