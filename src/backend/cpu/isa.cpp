@@ -19,6 +19,11 @@ struct IsaEntry {
 };
 
 #ifdef __x86_64__
+bool has_avx512() {
+  return __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+         __builtin_cpu_supports("avx512vl");
+}
+
 /// Not every compiler's __builtin_cpu_supports knows this one.
 bool has_avx_vnni() {
   unsigned features = 0;
@@ -31,13 +36,9 @@ bool has_avx_vnni() {
 
 constexpr IsaEntry kIsas[] = {
 #ifdef __x86_64__
-    {"avx512",
-     [] {
-       return __builtin_cpu_supports("avx512vnni") && __builtin_cpu_supports("avx512bw") &&
-              __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-     },
-     avx512_kernels},
+    {"avx512", [] { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }, avx512_kernels},
     {"avxvnni", has_avx_vnni, avxvnni_kernels},
+    {"avx512bw", has_avx512, avx512bw_kernels},
     // Every processor with both of these also has F16C.
     {"avx2", [] { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); },
      avx2_kernels},

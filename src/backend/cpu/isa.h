@@ -22,6 +22,7 @@ Isa choose_isa(std::string_view name);
 Kernels reference_kernels();
 Kernels avx2_kernels();
 Kernels avxvnni_kernels();
+Kernels avx512bw_kernels();
 Kernels avx512_kernels();
 Kernels neon_kernels();
 

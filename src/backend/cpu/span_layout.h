@@ -52,7 +52,7 @@ struct SummedInputSpan : InputSpan {
   std::int16_t block_sums[kSpanBlocks][kTileRows];
 };
 
-/// For AVX2, whose products of bytes have room for only one sign. `values` holds magnitudes. XOR
+/// Without VNNI, products of bytes have room for only one sign. `values` holds magnitudes. XOR
 /// with a flip takes the bias off a weight w, and makes it -w - 1 where the input is negative.
 /// `offsets` makes up for those ones.
 struct SplitInputSpan : InputSpan {

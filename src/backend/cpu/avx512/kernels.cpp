@@ -10,30 +10,19 @@
 
 #include "backend/cpu/generic/prelude.h"
 
-PACELINE_TARGET("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,fma,f16c")
+PACELINE_TARGET("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c")
 
 #include "backend/cpu/avx512/simd.h"
+#include "backend/cpu/avx512/vnni.h"
 #include "backend/cpu/generic/table.h"
-
-namespace paceline::cpu::avx512 {
-
-/// Needs AVX512-BF16, which the first processors with VNNI lack.
-struct NativeBf16Pairs : Bf16Pairs<Floats> {
-  static Floats multiply_add(Floats total, Ints terms, Ints word) {
-    __m512 lanes = total.lanes;
-    asm("vdpbf16ps %2, %1, %0" : "+v"(lanes) : "v"(terms.lanes), "v"(word.lanes));
-    return {lanes};
-  }
-};
-
-}  // namespace paceline::cpu::avx512
 
 PACELINE_END_TARGET
 
 namespace paceline::cpu {
 
 Kernels avx512_kernels() {
-  Kernels kernels = kernel_table<avx512::Floats, avx512::Quads>();
+  Kernels kernels = kernel_table<avx512::Floats, avx512::VnniQuads>();
+  kernels.attention[static_cast<int>(KvType::q8)] = attention_kernels<avx512::VnniBytePairs>();
   if (__builtin_cpu_supports("avx512bf16")) {
     kernels.matrix[static_cast<int>(ElementType::bf16)] =
         matrix_kernels<FloatMatrix<avx512::NativeBf16Pairs, ElementType::bf16>>();

@@ -53,27 +53,36 @@ inline Ints look_up(const std::uint8_t* table, Ints indices) {
   return {_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_epi8(table)), indices.lanes)};
 }
 
-// The dot products are written as assembly because g++ 12 copies every sum to another register and
-// back around their intrinsics.
-
-inline Ints dot_pairs(Ints total, Ints a, Ints b) {
-  __m512i lanes = total.lanes;
-  asm("vpdpwssd %2, %1, %0" : "+v"(lanes) : "v"(a.lanes), "v"(b.lanes));
-  return {lanes};
+/// Integer sums may be regrouped, and g++ then spills the terms. The empty assembly forbids that.
+inline Ints in_order(__m512i total) {
+  asm("" : "+v"(total));
+  return {total};
 }
 
+inline Ints dot_pairs(Ints total, Ints a, Ints b) {
+  return in_order(_mm512_add_epi32(total.lanes, _mm512_madd_epi16(a.lanes, b.lanes)));
+}
+
+/// For processors without VNNI: what spans need of AVX2's Quads, at twice the width.
 template <int kBits>
 struct Quads {
-  __m512i codes;
+  static constexpr bool kSumsInHalves = kBits == 4;
 
-  explicit Quads(Ints bytes) : codes(bytes.lanes) {}
-  static Ints start(std::int32_t offset) { return Ints::splat(offset); }
-  static Ints finish(Ints total, std::int32_t /*offset*/) { return total; }
+  Ints codes;
+
+  explicit Quads(Ints bytes) : codes(bytes) {}
+  static Ints start(std::int32_t offset) { return Ints::splat(kSumsInHalves ? 0 : offset); }
   Ints dot(Ints total, const std::int8_t* inputs) const {
-    __m512i lanes = total.lanes;
-    const __m512i repeated = _mm512_set1_epi32(word_at(inputs));
-    asm("vpdpbusd %2, %1, %0" : "+v"(lanes) : "v"(codes), "v"(repeated));
-    return {lanes};
+    static_assert(kBits < 8, "the pairs would saturate");
+    const __m512i pairs = _mm512_maddubs_epi16(codes.lanes, _mm512_set1_epi32(word_at(inputs)));
+    if (kSumsInHalves) return in_order(_mm512_add_epi16(total.lanes, pairs));
+    return dot_pairs(total, {pairs}, Ints::splat(0x0001'0001));
+  }
+  static Ints dot_split(Ints total, Ints bytes, const std::int8_t* magnitudes,
+                        const std::int8_t* flips) {
+    const __m512i flipped = _mm512_xor_si512(bytes.lanes, _mm512_set1_epi32(word_at(flips)));
+    const __m512i pairs = _mm512_maddubs_epi16(_mm512_set1_epi32(word_at(magnitudes)), flipped);
+    return dot_pairs(total, {pairs}, Ints::splat(0x0001'0001));
   }
 };
 

@@ -23,6 +23,9 @@ struct SpanMatrix : SpanColumn<F, kBits> {
   /// Where 4-bit codes are much quicker to multiply than bytes, grids are applied to the sums.
   static constexpr bool kGridsLast = kBits == 4 && requires { Quads<4>::kSumsInHalves; };
   static constexpr bool kSplit = kBits == 8 && requires { Quads<8>::dot_split; };
+  /// A split input takes two loads and a weight needs no work. So where registers are too few for a
+  /// whole tile, pieces are wide, not tall.
+  static constexpr bool kFlatPieces = kSplit && F::kRegisterRows < kTileRows;
   using Inputs = std::conditional_t<kGridsLast, SummedInputSpan,
                                     std::conditional_t<kSplit, SplitInputSpan, InputSpan>>;
 
@@ -40,8 +43,7 @@ struct SpanMatrix : SpanColumn<F, kBits> {
   }
 
   static void multiply(const TileProduct& job, int rows) {
-    // A split input takes two loads and a weight needs no work, so pieces are wide, not tall.
-    in_register_pieces<F, SpanMatrix, F::kRegisterRows / (kSplit ? 2 : 1)>(job, rows);
+    in_register_pieces<F, SpanMatrix, F::kRegisterRows / (kFlatPieces ? 2 : 1)>(job, rows);
   }
 
   /// One block of the panel and its inputs, from a piece's first column and row on.
@@ -219,7 +221,7 @@ void multiply_by_stretches(const ProductJob& job) {
 template <class F, template <int> class Quads, int kBits>
 void multiply_spans(const ProductJob& job) {
   using Matrix = SpanMatrix<F, Quads, kBits>;
-  if constexpr (Matrix::kSplit) {
+  if constexpr (Matrix::kFlatPieces) {
     // Pieces of two rows would read faster than the second-level cache delivers.
     using WholeTiles = SpanMatrix<F, Quads, kBits, kTileRows / 2>;
     if (job.rows >= kTileRows) return multiply_by_stretches<WholeTiles, WholeTiles>(job);
