@@ -1,6 +1,9 @@
 """The comparison's arithmetic, and that its scripts can still drive the command."""
 
+import io
+import json
 import math
+import runpy
 import sys
 from types import SimpleNamespace
 from xml.etree import ElementTree
@@ -84,3 +87,49 @@ def test_the_scripts_still_drive_the_command(paceline, tmp_path, script, flags, 
     done = run(sys.executable, BENCH / script, *options)
     assert done.returncode == 0, done.stderr
     assert row in done.stdout
+
+
+class EagerPipeline:
+    """Like OpenVINO's, it runs every request that it has, whatever its settings."""
+
+    def __init__(self):
+        self.answers = []
+        self.batch_sizes = []
+
+    def add_request(self, _id, _prompt, config):
+        made = []
+        self.answers.append((made, config.max_new_tokens))
+        return SimpleNamespace(
+            get_status=lambda: "running" if len(made) < config.max_new_tokens else "finished",
+            read_all=lambda: [SimpleNamespace(generated_ids=made)],
+        )
+
+    def has_non_finished_requests(self):
+        return [made for made, wanted in self.answers if len(made) < wanted]
+
+    def step(self):
+        batch = self.has_non_finished_requests()
+        self.batch_sizes.append(len(batch))
+        for made in batch:
+            made.append(0)
+
+
+@pytest.mark.parametrize(
+    ("at_once", "batch_sizes"), [(1, [1] * 8), (2, [2] * 4), (8, [4, 2, 1, 1])]
+)
+def test_openvino_runs_as_many_at_once_as_the_others(monkeypatch, capsys, at_once, batch_sizes):
+    pipeline = EagerPipeline()
+    genai = SimpleNamespace(
+        SchedulerConfig=SimpleNamespace,
+        GenerationConfig=SimpleNamespace,
+        GenerationStatus=SimpleNamespace(RUNNING="running"),
+        ContinuousBatchingPipeline=lambda *_: pipeline,
+    )
+    work = {"prompts": [[1]] * 4, "new_tokens": [4, 1, 2, 1]}
+    monkeypatch.setitem(sys.modules, "openvino", SimpleNamespace(Tensor=list))
+    monkeypatch.setitem(sys.modules, "openvino_genai", genai)
+    monkeypatch.setattr(sys, "argv", ["worker", "model", "1", str(at_once), "none"])
+    monkeypatch.setattr(sys, "stdin", io.StringIO(json.dumps(work)))
+    runpy.run_path(str(BENCH / "openvino_worker.py"), run_name="__main__")
+    assert json.loads(capsys.readouterr().out) == work["new_tokens"]
+    assert pipeline.batch_sizes == batch_sizes
