@@ -4,9 +4,9 @@
 
 #include "backend/cuda/memory.h"
 #include "backend/cuda/status.h"
-#include "base/error.h"
 #include "base/half.h"
 #include "measure.h"
+#include "support/error.h"
 
 namespace paceline::bench {
 namespace {

@@ -1,6 +1,6 @@
 #include "backend/backend.h"
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline {
 

@@ -1,6 +1,6 @@
 #include "backend/backend.h"
 #include "backend/cpu/cpu_backend.h"
-#include "base/error.h"
+#include "support/error.h"
 
 #ifdef PACELINE_CUDA
 #include "backend/cuda/cuda_backend.h"

@@ -21,9 +21,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/error.h"
-#include "base/files.h"
 #include "base/numbers.h"
+#include "support/error.h"
+#include "support/files.h"
 
 namespace paceline {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
 #include "openai/field.h"
+#include "support/error.h"
 
 namespace paceline::batch {
 namespace {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/error.h"
 #include "batch/text_format.h"
 #include "openai/tool_prompt.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::batch {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <fstream>
 
-#include "base/error.h"
 #include "batch/envelope.h"
+#include "support/error.h"
 
 namespace paceline::batch {
 namespace {

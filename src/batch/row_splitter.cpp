@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "batch/transcoder.h"
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline::batch {
 namespace {

@@ -8,7 +8,7 @@
 
 #include <cerrno>
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::batch {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/files.h"
+#include "support/files.h"
 
 namespace paceline::batch {
 

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/error.h"
-#include "formats/json_file.h"
 #include "grammar/compiler.h"
 #include "openai/reply.h"
+#include "support/error.h"
+#include "support/json_file.h"
+#include "support/unicode.h"
 #include "text/text_codec.h"
-#include "text/unicode.h"
 
 namespace paceline::batch {
 namespace {

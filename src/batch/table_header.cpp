@@ -5,8 +5,8 @@
 #include <set>
 #include <tuple>
 
-#include "base/error.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::batch {
 namespace {

@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <utility>
 
-#include "base/error.h"
-#include "base/files.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/unicode.h"
 
 namespace paceline::batch {
 namespace {

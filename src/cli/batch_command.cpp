@@ -1,7 +1,7 @@
-#include "base/error.h"
 #include "cli/commands.h"
 #include "cli/figures.h"
 #include "cli/interrupt.h"
+#include "support/error.h"
 
 namespace paceline::cli {
 namespace {

@@ -40,5 +40,6 @@ int run_generate(const ModelArguments& model, const GenerateArguments& arguments
 int run_chat(const ModelArguments& model, const ChatArguments& arguments, Console& console);
 int run_batch(ModelArguments model, BatchArguments arguments, Console& console);
 int run_tokenize(const ModelArguments& model);
+int run_bench(const ModelArguments& model, Console& console);
 
 }  // namespace paceline::cli

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "cli/stopwatch.h"
 #include "paceline/engine.h"
+#include "support/stopwatch.h"
 
 namespace paceline::cli {
 

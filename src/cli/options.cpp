@@ -5,9 +5,9 @@
 #include <limits>
 #include <utility>
 
-#include "base/error.h"
 #include "cli/text_input.h"
 #include "cli/values.h"
+#include "support/error.h"
 
 namespace paceline::cli {
 namespace {

@@ -4,12 +4,11 @@
 #include <csignal>
 #include <new>
 
-#include "base/error.h"
-#include "cli/bench_command.h"
 #include "cli/commands.h"
 #include "cli/options.h"
 #include "cli/serve_command.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::cli {
 namespace {
@@ -174,7 +173,7 @@ class CommandLine {
             engine, "");
 
     declare(add_command("bench", "Measure the engine against this machine's limits", kBenchExamples,
-                        [this] { return run_bench(model_.name, model_.options); }),
+                        [this] { return run_bench(model_, console_); }),
             engine, "Engine");
   }
 

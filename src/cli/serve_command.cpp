@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::cli {
 

@@ -4,7 +4,7 @@
 
 #include "batch/stream.h"
 #include "batch/transcoder.h"
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline::cli {
 namespace {

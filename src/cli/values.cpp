@@ -8,8 +8,8 @@
 #include <cmath>
 #include <optional>
 
-#include "base/error.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::cli {
 namespace {

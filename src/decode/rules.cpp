@@ -8,8 +8,8 @@
 #include <string_view>
 #include <utility>
 
-#include "base/error.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline {
 namespace {

@@ -6,8 +6,8 @@
 #include <mutex>
 #include <utility>
 
-#include "base/error.h"
 #include "engine/stepper.h"
+#include "support/error.h"
 
 namespace paceline {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/error.h"
 #include "hub/hub.h"
 #include "model/decoder.h"
+#include "support/error.h"
 #include "text/text_codec.h"
 
 namespace paceline {

@@ -2,11 +2,11 @@
 
 #include <map>
 
-#include "base/error.h"
-#include "base/files.h"
 #include "formats/gguf/checkpoint.h"
 #include "formats/gguf/file.h"
 #include "formats/safetensors.h"
+#include "support/error.h"
+#include "support/files.h"
 
 namespace paceline {
 namespace {

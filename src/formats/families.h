@@ -3,8 +3,8 @@
 #include <span>
 #include <string_view>
 
-#include "formats/json_file.h"
 #include "formats/model_config.h"
+#include "support/json_file.h"
 
 namespace paceline {
 

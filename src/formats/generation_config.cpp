@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/files.h"
 #include "formats/gguf/tokens.h"
 #include "formats/json_fields.h"
+#include "support/files.h"
 
 namespace paceline {
 namespace {

@@ -5,12 +5,12 @@
 #include <numeric>
 #include <utility>
 
-#include "base/error.h"
 #include "formats/families.h"
 #include "formats/json_fields.h"
 #include "formats/safetensors.h"
 #include "formats/size_limits.h"
 #include "formats/torch_file.h"
+#include "support/error.h"
 
 namespace paceline {
 namespace {

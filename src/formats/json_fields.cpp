@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/json_file.h"
+#include "support/json_file.h"
 
 namespace paceline {
 

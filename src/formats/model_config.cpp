@@ -4,11 +4,11 @@
 
 #include <cmath>
 
-#include "base/error.h"
 #include "formats/families.h"
 #include "formats/json_fields.h"
 #include "formats/rope_config.h"
 #include "formats/size_limits.h"
+#include "support/error.h"
 
 namespace paceline {
 namespace {

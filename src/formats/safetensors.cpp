@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "base/error.h"
 #include "formats/json_fields.h"
+#include "support/error.h"
 
 namespace paceline {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <utility>
 
-#include "base/error.h"
 #include "formats/json_fields.h"
+#include "support/error.h"
 
 namespace paceline {
 namespace {

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "base/files.h"
 #include "base/tensor_view.h"
+#include "support/files.h"
 
 namespace paceline {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include "base/error.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::grammar {
 namespace {

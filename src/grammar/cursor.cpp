@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline::grammar {
 namespace {

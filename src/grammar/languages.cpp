@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline::grammar {
 

@@ -7,9 +7,9 @@
 #include <optional>
 #include <set>
 
-#include "base/error.h"
 #include "grammar/languages.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::grammar {
 namespace {

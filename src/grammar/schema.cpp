@@ -4,11 +4,11 @@
 #include <charconv>
 #include <cmath>
 
-#include "base/error.h"
-#include "formats/json_file.h"
 #include "grammar/regex.h"
 #include "grammar/string_formats.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/json_file.h"
+#include "support/unicode.h"
 
 namespace paceline::grammar {
 namespace {

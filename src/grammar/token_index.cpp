@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "base/numbers.h"
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline::grammar {
 namespace {

@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
-#include "base/error.h"
-#include "base/files.h"
+#include "support/error.h"
+#include "support/files.h"
 
 namespace paceline {
 namespace {

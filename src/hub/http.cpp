@@ -6,7 +6,7 @@
 #include <exception>
 #include <utility>
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline {
 namespace {

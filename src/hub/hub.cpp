@@ -1,7 +1,5 @@
 #include "hub/hub.h"
 
-#include "base/error.h"
-#include "base/files.h"
 #include "formats/gguf/config.h"
 #include "formats/head_files.h"
 #include "formats/model_config.h"
@@ -9,6 +7,8 @@
 #include "formats/torch_file.h"
 #include "hub/quants.h"
 #include "hub/snapshot.h"
+#include "support/error.h"
+#include "support/files.h"
 
 namespace paceline {
 namespace {

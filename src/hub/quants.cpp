@@ -7,8 +7,8 @@
 #include <set>
 #include <vector>
 
-#include "base/error.h"
 #include "formats/gguf/file.h"
+#include "support/error.h"
 
 namespace paceline {
 namespace {

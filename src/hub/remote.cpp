@@ -3,9 +3,9 @@
 #include <charconv>
 #include <filesystem>
 
-#include "base/error.h"
-#include "base/files.h"
 #include "formats/json_fields.h"
+#include "support/error.h"
+#include "support/files.h"
 
 namespace paceline {
 namespace {

@@ -8,9 +8,9 @@
 #include <random>
 #include <utility>
 
-#include "base/error.h"
-#include "base/files.h"
 #include "hub/download.h"
+#include "support/error.h"
+#include "support/files.h"
 
 namespace paceline {
 namespace {

@@ -6,9 +6,9 @@
 #include <utility>
 
 #include "backend/fusion.h"
-#include "base/error.h"
 #include "model/needs.h"
 #include "model/tensors.h"
+#include "support/error.h"
 
 namespace paceline {
 namespace {

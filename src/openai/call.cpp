@@ -2,9 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
 #include "openai/field.h"
 #include "openai/responses_request.h"
+#include "support/error.h"
 
 namespace paceline::openai {
 namespace {

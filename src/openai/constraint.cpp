@@ -1,7 +1,7 @@
 #include "openai/constraint.h"
 
-#include "base/error.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::openai {
 namespace {

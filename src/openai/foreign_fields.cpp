@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::openai {
 namespace {

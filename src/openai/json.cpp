@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "base/error.h"
-#include "formats/json_file.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/json_file.h"
+#include "support/unicode.h"
 
 namespace paceline::openai {
 namespace {

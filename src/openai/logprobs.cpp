@@ -6,7 +6,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline::openai {
 namespace {

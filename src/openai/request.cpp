@@ -2,12 +2,12 @@
 
 #include <charconv>
 
-#include "base/error.h"
 #include "openai/constraint.h"
 #include "openai/field.h"
 #include "openai/foreign_fields.h"
 #include "openai/messages.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::openai {
 namespace {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/error.h"
 #include "openai/reply_parser.h"
+#include "support/error.h"
 
 namespace paceline::openai {
 namespace {

@@ -18,7 +18,7 @@
 #include <optional>
 #include <unordered_set>
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::server {
 namespace {

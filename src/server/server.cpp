@@ -9,7 +9,7 @@
 #include "openai/json.h"
 #include "server/refusal.h"
 #include "server/routes.h"
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline::server {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "base/error.h"
 #include "server/refusal.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::server {
 

@@ -5,11 +5,11 @@
 #include <limits>
 #include <utility>
 
-#include "base/error.h"
-#include "formats/json_file.h"
+#include "support/error.h"
+#include "support/json_file.h"
+#include "support/unicode.h"
 #include "text/jinja/strings.h"
 #include "text/jinja/template.h"
-#include "text/unicode.h"
 
 namespace paceline {
 namespace {

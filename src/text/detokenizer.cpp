@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline {
 

@@ -4,10 +4,10 @@
 #include <string>
 #include <utility>
 
-#include "base/error.h"
+#include "support/error.h"
+#include "support/unicode.h"
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/spec.h"
-#include "text/unicode.h"
 
 namespace paceline {
 namespace {

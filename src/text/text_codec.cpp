@@ -8,9 +8,9 @@
 #include <set>
 #include <utility>
 
-#include "base/error.h"
-#include "base/files.h"
-#include "formats/json_file.h"
+#include "support/error.h"
+#include "support/files.h"
+#include "support/json_file.h"
 #include "text/tokenizer/byte_alphabet.h"
 #include "text/tokenizer/tokenizer_gguf.h"
 #include "text/tokenizer/tokenizer_json.h"

@@ -5,8 +5,8 @@
 #include <string>
 
 #include "error_message.h"
-#include "formats/json_file.h"
 #include "scratch_folder.h"
+#include "support/json_file.h"
 
 namespace paceline {
 

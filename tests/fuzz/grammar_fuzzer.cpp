@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "formats/json_file.h"
 #include "grammar/spelling.h"
+#include "support/json_file.h"
 
 // NOLINTNEXTLINE(readability-identifier-naming): the name is libFuzzer's.
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {

@@ -4,8 +4,8 @@
 
 #include <random>
 
+#include "support/unicode.h"
 #include "text/text_codec.h"
-#include "text/unicode.h"
 
 namespace paceline {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/json_file.h"
+#include "support/json_file.h"
 #include "text/detokenizer.h"
 #include "text/text_codec.h"
 

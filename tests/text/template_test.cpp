@@ -4,8 +4,8 @@
 #include <random>
 
 #include "error_message.h"
+#include "support/unicode.h"
 #include "text/chat_template.h"
-#include "text/unicode.h"
 
 namespace paceline {
 namespace {

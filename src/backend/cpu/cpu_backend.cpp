@@ -10,7 +10,7 @@
 #include "backend/cpu/projection.h"
 #include "backend/cpu/sampler.h"
 #include "backend/portable_math.h"
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::cpu {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include "base/error.h"
 #include "base/system.h"
+#include "support/error.h"
 
 #ifdef __x86_64__
 #include <cpuid.h>

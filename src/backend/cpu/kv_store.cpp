@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "base/error.h"
 #include "base/numbers.h"
+#include "support/error.h"
 
 namespace paceline::cpu {
 namespace {

@@ -6,7 +6,7 @@
 #include "backend/cpu/block_panel.h"
 #include "backend/cpu/buffers.h"
 #include "backend/fusion.h"
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::cpu {
 namespace {

@@ -4,8 +4,8 @@
 #include <system_error>
 
 #include "backend/cpu/float_mode.h"
-#include "base/error.h"
 #include "base/system.h"
+#include "support/error.h"
 
 namespace paceline::cpu {
 namespace {

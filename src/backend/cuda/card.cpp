@@ -1,7 +1,7 @@
 #include "backend/cuda/card.h"
 
 #include "backend/cuda/status.h"
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::cuda {
 

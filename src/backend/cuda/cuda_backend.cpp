@@ -10,7 +10,7 @@
 #include "backend/cuda/pass.h"
 #include "backend/cuda/picks.h"
 #include "backend/cuda/status.h"
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::cuda {
 namespace {

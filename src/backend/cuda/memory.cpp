@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "backend/cuda/status.h"
-#include "base/error.h"
 #include "base/numbers.h"
+#include "support/error.h"
 
 namespace paceline::cuda {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "backend/cuda/handles.h"
 #include "backend/cuda/kernels.h"
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::cuda {
 namespace {

@@ -1,6 +1,6 @@
 #include "backend/cuda/status.h"
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::cuda {
 

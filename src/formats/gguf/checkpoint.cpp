@@ -3,8 +3,8 @@
 #include <charconv>
 #include <deque>
 
-#include "base/error.h"
 #include "formats/gguf/config.h"
+#include "support/error.h"
 
 namespace paceline::gguf {
 namespace {

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/error.h"
 #include "formats/size_limits.h"
+#include "support/error.h"
 
 namespace paceline::gguf {
 namespace {

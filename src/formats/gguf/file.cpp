@@ -8,8 +8,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "base/error.h"
 #include "base/numbers.h"
+#include "support/error.h"
 
 namespace paceline::gguf {
 namespace {

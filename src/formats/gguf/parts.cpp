@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::gguf {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline::gguf {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
+#include "support/unicode.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/context.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/strings.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 namespace {

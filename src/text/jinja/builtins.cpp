@@ -4,9 +4,9 @@
 #include <array>
 #include <cmath>
 
+#include "support/unicode.h"
 #include "text/jinja/context.h"
 #include "text/jinja/printing.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 namespace {

@@ -1,9 +1,9 @@
 #include <span>
 
+#include "support/unicode.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/interpreter.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline::jinja {
 namespace {

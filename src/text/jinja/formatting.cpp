@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <charconv>
 
+#include "support/unicode.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 namespace {

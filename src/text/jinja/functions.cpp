@@ -2,12 +2,12 @@
 #include <array>
 #include <ctime>
 
+#include "support/unicode.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/context.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 namespace {

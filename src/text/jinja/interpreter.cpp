@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <span>
 
+#include "support/unicode.h"
 #include "text/jinja/access.h"
 #include "text/jinja/loop_state.h"
 #include "text/jinja/printing.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 

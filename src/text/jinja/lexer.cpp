@@ -4,8 +4,8 @@
 #include <charconv>
 #include <optional>
 
+#include "support/unicode.h"
 #include "text/jinja/strings.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 namespace {

@@ -1,11 +1,11 @@
 #include <algorithm>
 
+#include "support/unicode.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/formatting.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/strings.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 namespace {

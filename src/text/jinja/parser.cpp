@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "support/unicode.h"
 #include "text/jinja/expression_parser.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 namespace {

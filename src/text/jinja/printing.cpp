@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "support/unicode.h"
 #include "text/jinja/context.h"
 #include "text/jinja/operators.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <set>
 
+#include "support/unicode.h"
 #include "text/jinja/printing.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 namespace {

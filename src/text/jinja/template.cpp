@@ -1,8 +1,8 @@
 #include "text/jinja/template.h"
 
+#include "support/unicode.h"
 #include "text/jinja/interpreter.h"
 #include "text/jinja/parser.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 

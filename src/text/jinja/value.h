@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "base/error.h"
+#include "support/error.h"
 #include "text/marked_text.h"
 
 namespace paceline::jinja {

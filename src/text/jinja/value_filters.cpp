@@ -2,13 +2,13 @@
 #include <charconv>
 #include <cmath>
 
+#include "support/unicode.h"
 #include "text/jinja/access.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/formatting.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
-#include "text/unicode.h"
 
 namespace paceline::jinja {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <utility>
 
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline {
 namespace {

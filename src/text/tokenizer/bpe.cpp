@@ -4,9 +4,9 @@
 #include <functional>
 #include <utility>
 
-#include "base/error.h"
+#include "support/error.h"
+#include "support/unicode.h"
 #include "text/tokenizer/byte_alphabet.h"
-#include "text/unicode.h"
 
 namespace paceline {
 namespace {

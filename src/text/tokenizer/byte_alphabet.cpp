@@ -5,7 +5,7 @@
 #include <array>
 #include <charconv>
 
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 namespace paceline {
 namespace {

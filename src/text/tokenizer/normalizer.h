@@ -4,9 +4,9 @@
 #include <variant>
 #include <vector>
 
+#include "support/unicode.h"
 #include "text/marked_text.h"
 #include "text/tokenizer/pattern.h"
-#include "text/unicode.h"
 
 namespace paceline {
 

@@ -7,8 +7,8 @@
 #include <new>
 #include <utility>
 
-#include "base/error.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline {
 namespace {

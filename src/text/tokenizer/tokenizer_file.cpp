@@ -5,9 +5,9 @@
 #include <utility>
 #include <vector>
 
-#include "base/error.h"
+#include "support/error.h"
+#include "support/unicode.h"
 #include "text/tokenizer/spec.h"
-#include "text/unicode.h"
 
 namespace paceline {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "formats/json_file.h"
+#include "support/json_file.h"
 #include "text/tokenizer/bpe.h"
 
 namespace paceline {

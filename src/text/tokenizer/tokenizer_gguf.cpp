@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "base/error.h"
 #include "formats/gguf/tokens.h"
-#include "text/unicode.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline {
 namespace {

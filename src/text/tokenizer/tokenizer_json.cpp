@@ -3,9 +3,9 @@
 #include <string>
 #include <utility>
 
-#include "base/error.h"
+#include "support/error.h"
+#include "support/unicode.h"
 #include "text/tokenizer/tokenizer_file.h"
-#include "text/unicode.h"
 
 namespace paceline {
 namespace {

@@ -1,4 +1,4 @@
-#include "base/files.h"
+#include "support/files.h"
 
 #include <gmock/gmock.h>
 #include <sys/stat.h>

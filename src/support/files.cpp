@@ -1,4 +1,4 @@
-#include "base/files.h"
+#include "support/files.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -10,7 +10,7 @@
 #include <system_error>
 #include <utility>
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline {
 

@@ -1,4 +1,4 @@
-#include "text/unicode.h"
+#include "support/unicode.h"
 
 #include <utf8proc.h>
 
@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "base/error.h"
+#include "support/error.h"
 
 namespace paceline {
 namespace {

@@ -1,12 +1,12 @@
-#include "formats/json_file.h"
+#include "support/json_file.h"
 
 #include <string>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "base/error.h"
-#include "base/files.h"
+#include "support/error.h"
+#include "support/files.h"
 
 namespace paceline {
 namespace {

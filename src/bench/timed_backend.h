@@ -3,9 +3,9 @@
 #include <utility>
 
 #include "backend/backend.h"
-#include "cli/stopwatch.h"
+#include "support/stopwatch.h"
 
-namespace paceline::cli {
+namespace paceline::bench {
 
 /// Passes every call on, and adds up the time of the costly ones. That is the time of their work
 /// only on a back end that does it at once, as the CPU's does.
@@ -100,4 +100,4 @@ class TimedBackend final : public Backend {
   Times times_;
 };
 
-}  // namespace paceline::cli
+}  // namespace paceline::bench

@@ -1,0 +1,208 @@
+#include "bench/bench.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "backend/cpu/machine_limits.h"
+#include "base/numbers.h"
+#include "bench/timed_backend.h"
+#include "engine/sizing.h"
+#include "hub/hub.h"
+#include "model/decoder.h"
+#include "support/stopwatch.h"
+
+namespace paceline::bench {
+namespace {
+
+constexpr int kRounds = 5;
+
+/// One pass of the model: `sequences` that each have `context` tokens and add `rows`.
+struct Work {
+  std::string name;
+  int sequences;
+  int context;
+  int rows;
+  int guesses = 0;  ///< On the first sequence alone.
+  std::vector<double> seconds;
+  std::vector<TimedBackend::Times> parts;
+
+  int blocks_each() const { return divide_up(context + rows, kBlockTokens); }
+  int tokens() const { return sequences * rows + guesses; }
+};
+
+std::vector<Work> work_that_fits(int context, int pool_blocks) {
+  std::vector<Work> all = {{"1 stream", 1, 48, 1},       {"4 streams", 4, 48, 1},
+                           {"8 streams", 8, 48, 1},      {"16 streams", 16, 48, 1},
+                           {"23 streams", 23, 48, 1},    {"8 streams and 15 guesses", 8, 48, 1, 15},
+                           {"32 streams", 32, 48, 1},    {"1 stream at 4,000 tokens", 1, 4000, 1},
+                           {"prompt of 512", 1, 0, 512}, {"128 more after 4,000", 1, 4000, 128}};
+  std::erase_if(all, [&](const Work& work) {
+    return work.context + work.rows > context || work.sequences * work.blocks_each() > pool_blocks;
+  });
+  return all;
+}
+
+double time_pass(Model& model, const Work& work) {
+  Batch batch(model.limits().pool_blocks);
+  std::vector<BlockId> blocks(work.blocks_each());
+  std::vector<TokenId> tokens(work.rows);
+  std::vector<Draw> draws;
+  for (int sequence = 0; sequence < work.sequences; ++sequence) {
+    std::iota(blocks.begin(), blocks.end(), sequence * work.blocks_each());
+    for (int i = 0; i < work.rows; ++i) {
+      tokens[i] = static_cast<TokenId>(mix_bits(sequence + i) % model.vocabulary());
+    }
+    int row = batch.add_sequence(blocks, work.context, tokens);
+    draws.push_back({.logit_row = batch.want_logits(row)});
+    for (int guess = 0; sequence == 0 && guess < work.guesses; ++guess) {
+      row = batch.add_draft(tokens[0], row);
+      draws.push_back({.logit_row = batch.want_logits(row)});
+    }
+  }
+  const Stopwatch stopwatch;
+  model.forward(batch);
+  model.draw(draws);
+  model.read();
+  return stopwatch.seconds();
+}
+
+/// Blocks that were never written would all be one cached page of zeros.
+void fill_pool(Model& model) {
+  time_pass(model, {"", 1, 0, kBlockTokens});
+  std::vector<SlotCopy> copies;
+  for (int block = 1; block < model.limits().pool_blocks; ++block) {
+    copies.push_back({0, block * kBlockTokens, kBlockTokens});
+  }
+  model.copy_kv(copies);
+}
+
+/// Multiplications and additions with weights. The last layer's second half and the head see only
+/// the rows that want logits.
+double operations_of(const ModelConfig& config, const Work& work) {
+  const double hidden = config.hidden_size;
+  const double qkv = hidden * (config.query_heads + 2 * config.kv_heads) * config.head_size;
+  const ExpertConfig& experts = config.experts;
+  const int logit_rows = work.sequences + work.guesses;
+  double products = logit_rows * hidden * config.vocabulary;
+  for (int layer = 0; layer < config.layers; ++layer) {
+    const double mlp = config.has_experts(layer)
+                           ? experts.count + 3.0 * experts.chosen * experts.mlp_size
+                           : 3.0 * config.mlp_size;
+    const double rest = hidden * (config.query_heads * config.head_size + mlp);
+    products +=
+        work.tokens() * qkv + (layer + 1 < config.layers ? work.tokens() : logit_rows) * rest;
+  }
+  return 2 * products;
+}
+
+/// The weights, keys and values that a step reads. Of an embedding that is not also the head, it
+/// reads next to nothing. Rows are taken to choose their experts evenly and independently.
+double bytes_of(const Weights& weights, std::size_t block_bytes, const Work& work) {
+  const ModelConfig& config = weights.config;
+  auto bytes = static_cast<double>(weights.bytes - weights.embedding_bytes);
+  if (const ExpertConfig& experts = config.experts; experts.count > 0) {
+    const double missed = 1 - static_cast<double>(experts.chosen) / experts.count;
+    bytes -= static_cast<double>(weights.expert_bytes) * std::pow(missed, work.tokens());
+  }
+  const double token_bytes = static_cast<double>(block_bytes) / kBlockTokens / config.layers;
+  for (int layer = 0; layer < config.layers; ++layer) {
+    const int window = config.has_window(layer) ? config.sliding_window : work.context;
+    bytes += token_bytes * work.sequences * std::min(window, work.context);
+  }
+  return bytes;
+}
+
+double median(std::vector<double> values) {
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+struct Limits {
+  std::vector<double> bytes_per_second;
+  std::vector<double> operations_per_second;
+};
+
+std::string speed_cells(const Work& work, double bytes, double operations, const Limits& limits) {
+  const double seconds = median(work.seconds);
+  const auto share = [&](double amount, const std::vector<double>& limit) {
+    return limit.empty() ? "" : fmt::format("{:.0f}%", 100 * amount / seconds / median(limit));
+  };
+  return fmt::format("{:<26}{:>9.2f}{:>10.1f}{:>8.1f}{:>5}{:>9.0f}{:>5}", work.name, seconds * 1e3,
+                     work.tokens() / seconds, bytes / seconds / 1e9,
+                     share(bytes, limits.bytes_per_second), operations / seconds / 1e9,
+                     share(operations, limits.operations_per_second));
+}
+
+std::string part_cells(const Work& work) {
+  std::string cells;
+  using Times = TimedBackend::Times;
+  const double whole = std::reduce(work.seconds.begin(), work.seconds.end());
+  for (const auto part : {&Times::layers, &Times::attention, &Times::head}) {
+    double seconds = 0;
+    for (const Times& times : work.parts) seconds += times.*part;
+    cells += fmt::format("{:>9.0f}%", 100 * seconds / whole);
+  }
+  return cells;
+}
+
+}  // namespace
+
+std::string measure(const std::string& name, const EngineOptions& options,
+                    const Progress& progress) {
+  Tuning tuning = tune(options);
+  const BackendOptions machine = {options.device, options.threads.value_or(0), options.isa};
+  const auto backend = make_backend(machine);
+  const auto checkpoint = open_checkpoint(resolve_model(name, ModelFiles::all, options.reporter));
+  tuning = tune(options, *checkpoint);
+  const auto weights =
+      std::make_shared<Weights>(load_weights(*backend, *checkpoint, tuning.weights));
+  const ModelConfig& config = weights->config;
+
+  const std::size_t block_bytes = kv_block_bytes(*backend, config, tuning.kv_type);
+  const auto blocks = static_cast<int>(
+      std::clamp<std::size_t>(backend->available_bytes() / 2 / block_bytes, 1, 130));
+  const int context = context_limit(config, options);
+  TimedBackend timed(*backend, *weights->head);
+  const auto model = make_decoder(timed, weights, tuning.kv_type, {blocks, 512, 32, context});
+  fill_pool(*model);
+
+  // Everything takes turns, because a shared machine's speed drifts.
+  std::vector<Work> all_work = work_that_fits(context, blocks);
+  std::optional<cpu::MachineLimits> probe;
+  if (options.device == "cpu") probe.emplace(machine);
+  Limits limits;
+  for (int round = 1; round <= kRounds; ++round) {
+    progress(round, kRounds);
+    if (probe) limits.operations_per_second.push_back(probe->operations_per_second());
+    if (probe) limits.bytes_per_second.push_back(probe->bytes_per_second());
+    for (Work& work : all_work) {
+      timed.take_times();
+      work.seconds.push_back(time_pass(*model, work));
+      work.parts.push_back(timed.take_times());
+    }
+  }
+
+  std::string table = fmt::format("{}: {} MiB of weights on {}\n", name, weights->bytes >> 20,
+                                  backend->description());
+  if (probe) {
+    table += fmt::format("This machine reads {:.1f} GB/s, and multiplies bytes at {:.0f} Gop/s.\n",
+                         median(limits.bytes_per_second) / 1e9,
+                         median(limits.operations_per_second) / 1e9);
+  }
+  table += fmt::format("\n{:<26}{:>9}{:>10}{:>8}{:>14}", "one step of", "ms", "tokens/s", "GB/s",
+                       "Gop/s");
+  if (probe) table += fmt::format("{:>15}{:>10}{:>10}", "layers", "attention", "head");
+  table += '\n';
+  for (const Work& work : all_work) {
+    table += speed_cells(work, bytes_of(*weights, block_bytes, work), operations_of(config, work),
+                         limits);
+    if (probe) table += part_cells(work);
+    table += '\n';
+  }
+  return table;
+}
+
+}  // namespace paceline::bench

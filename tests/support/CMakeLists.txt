@@ -1,0 +1,1 @@
+paceline_test(support paceline_support nlohmann_json::nlohmann_json)
