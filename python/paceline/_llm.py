@@ -106,11 +106,13 @@ class LLM(LoadedModel):
     def stream(self, prompt: Prompt, sampling_params: SamplingParams | None = None) -> Stream:
         """Starts one request. Read its pieces with `for` or `async for`."""
         fields = params_fields(sampling_params) | prompt_fields(prompt)
-        return Stream(self, [self._submit_one(fields)])
+        return Stream(self, self._courier, [self._submit_one(fields)])
 
     def stream_many(self, prompts: Prompts, sampling_params: ManyParams = None) -> MultiStream:
         """Starts many requests. Read (a prompt's index, a piece) with `for` or `async for`."""
-        return MultiStream(self, self._submit(list_prompts(prompts), sampling_params))
+        return MultiStream(
+            self, self._courier, self._submit(list_prompts(prompts), sampling_params)
+        )
 
     def _submit(self, prompts: list[Prompt], sampling_params: ManyParams) -> list[Request]:
         """All of them, or none."""

@@ -6,26 +6,25 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from ._loaded import LoadedModel
+from ._news import Courier
 from ._requests import WAIT_MILLISECONDS, Request
 from .outputs import Piece, RequestOutput
-
-if TYPE_CHECKING:
-    from ._llm import LLM
 
 _Item = TypeVar("_Item")
 _Self = TypeVar("_Self", bound="_Pieces[Any]")
 
 
 class _Pieces(Generic[_Item]):
-    def __init__(self, llm: LLM, requests: Sequence[Request]) -> None:
-        self._llm = llm  # Keeps the engine open.
+    def __init__(self, model: LoadedModel, courier: Courier, requests: Sequence[Request]) -> None:
+        self._model = model  # Keeps the engine open.
         self._requests = requests
         self._unended = set(range(len(requests)))
         self._ready: deque[_Item] = deque()
         try:
-            self._news = llm._courier.watch(requests)
+            self._news = courier.watch(requests)
         except BaseException:  # A traceback that is kept would keep the requests running.
             for request in requests:
                 request.handle.cancel()
@@ -85,7 +84,7 @@ class _Pieces(Generic[_Item]):
         raise StopAsyncIteration
 
     def _must_wait(self) -> bool:
-        self._llm._engine.check_process()
+        self._model._engine.check_process()
         if not self._ready:
             for place in self._news.take():
                 request = self._requests[place]
