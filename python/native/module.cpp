@@ -280,6 +280,7 @@ NB_MODULE(_native, module) {
   nanobind::set_leak_warnings(false);
   nanobind::register_exception_translator(paceline::python::translate);
   module.def("check_params", &paceline::python::check_params);
+  module.def("option_tables", &paceline::python::option_tables);
   paceline::python::bind_tokenizer(module);
   paceline::python::bind_engine(module);
 }

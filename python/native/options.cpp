@@ -2,56 +2,92 @@
 
 #include <nlohmann/json.hpp>
 
-#include "cli/values.h"
-#include "openai/field.h"
+#include "openai/option_fields.h"
+#include "options/flags.h"
+#include "options/tables.h"
 
 namespace paceline::python {
 namespace {
 
-/// `names` is a JSON array, in the order of the enumerators.
-template <class Enum>
-void read_enum(const openai::Field& field, std::string_view names, std::optional<Enum>& target) {
-  if (!field) return;
-  const openai::Json list = openai::parse_body(names);
-  const auto found = std::find(list.begin(), list.end(), field.json());
-  if (found == list.end()) field.refuse("one of " + std::string(names));
-  target = static_cast<Enum>(found - list.begin());
+using openai::Json;
+
+std::string_view type_name(OptionType type) {
+  switch (type) {
+    case OptionType::boolean:
+      return "boolean";
+    case OptionType::integer:
+      return "integer";
+    case OptionType::number:
+      return "number";
+    case OptionType::seed:
+      return "seed";
+    case OptionType::size:
+      return "size";
+    case OptionType::word:
+      return "word";
+    case OptionType::text:
+      return "text";
+    case OptionType::file_text:
+      return "file_text";
+    case OptionType::texts:
+      return "texts";
+    case OptionType::names:
+      return "names";
+    case OptionType::token_ids:
+      return "token_ids";
+    case OptionType::token_biases:
+      break;
+  }
+  return "token_biases";
 }
 
-std::uint64_t read_size(const openai::Field& size) {
-  try {
-    return cli::parse_size(size.is_string() ? size.as_string() : openai::print_json(size.json()));
-  } catch (const Error& error) {
-    throw Error(error.kind(), size.name() + " " + error.what());
+Json describe_option(const OptionSpec& spec, const OptionValue& initial) {
+  std::vector<std::string_view> aliases(spec.aliases.begin(), spec.aliases.end());
+  std::erase(aliases, "");
+  Json words = Json::array();
+  for (std::int64_t place = 0; place < std::ssize(spec.words); ++place) {
+    words.push_back(spec.type == OptionType::word ? openai::option_json(spec, place)
+                                                  : Json(spec.words[place]));
   }
+  const FlagText flag = describe_flag(spec, initial);
+  return {{"name", spec.name},
+          {"aliases", aliases},
+          {"type", type_name(spec.type)},
+          {"range", spec.range ? Json{spec.range->low, spec.range->high} : Json()},
+          {"max_entries", spec.max_entries == kNoLimit ? Json() : Json(spec.max_entries)},
+          {"words", words},
+          {"default", openai::option_json(spec, initial)},
+          {"default_text", flag.default_text},
+          {"help", spec.help},
+          {"details", spec.details},
+          {"topic", spec.topic},
+          {"flag", spec.has_flag ? Json(flag.name) : Json()},
+          {"flag_value", flag.value},
+          {"flag_help", flag.help},
+          {"has_field", spec.has_field}};
+}
+
+template <class Owner>
+Json describe_table(OptionTable<Owner> table) {
+  Json rows = Json::array();
+  for (const auto& row : table) rows.push_back(describe_option(row.spec, row.member.get(Owner{})));
+  return rows;
 }
 
 }  // namespace
 
 EngineOptions parse_options(std::string_view json) {
-  const openai::Json object = openai::parse_body(json);
+  const Json object = openai::parse_body(json);
   openai::ObjectReader reader(openai::Field(&object, ""));
   EngineOptions options;
-  read_enum(reader.take("weights"), R"(["f32", "bf16", "q8", "q4", "stored"])", options.weights);
-  read_enum(reader.take("kv_type"), R"(["f32", "f16", "bf16", "q8"])", options.kv_type);
-  reader.read("max_model_len", options.max_model_len);
-  if (const auto tokens = reader.take("kv_tokens")) options.kv_tokens = tokens.as_int();
-  if (const auto size = reader.take("kv_memory")) options.kv_memory = read_size(size);
-  reader.read("max_seqs", options.max_seqs);
-  reader.read("max_batch_tokens", options.max_batch_tokens);
-  reader.read("prefix_cache", options.prefix_cache);
-  reader.read("steps_per_schedule", options.steps_per_schedule);
-  if (const auto names = reader.take("draft")) {
-    options.draft.resize(names.size());
-    for (std::size_t i = 0; i < names.size(); ++i) options.draft[i] = names.at(i).as_string();
-  }
-  reader.read("draft_tokens", options.draft_tokens);
-  reader.read("device", options.device);
-  reader.read("threads", options.threads);
-  reader.read("isa", options.isa);
-  reader.read("chat_template", options.chat_template);
+  openai::read_options(reader, engine_table(), options);
   reader.read("own_thread", options.own_thread);
   return options;
+}
+
+std::string option_tables() {
+  return openai::print_json(
+      {{"sampling", describe_table(sampling_table())}, {"engine", describe_table(engine_table())}});
 }
 
 }  // namespace paceline::python

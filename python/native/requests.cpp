@@ -1,28 +1,27 @@
 #include "requests.h"
 
-#include <limits>
 #include <nlohmann/json.hpp>
 
-#include "decode/rules.h"
+#include "openai/option_fields.h"
 #include "openai/tool_prompt.h"
+#include "options/checks.h"
 
 namespace paceline::python {
 namespace {
 
-std::optional<int> remove_count(openai::Json& body, const std::string& name) {
-  std::optional<int> count;
-  if (const openai::Field field = openai::Field(&body, "")[name]) count = field.as_int();
-  body.erase(name);
-  return count;
-}
-
 openai::ParsedRequest parse(const std::string& text) {
   openai::Json body = openai::parse_body(text);
-  const auto logprobs = remove_count(body, "logprobs");
-  const auto prompt_logprobs = remove_count(body, "prompt_logprobs");
+  // Python gives every option by its own name, even one that OpenAI's API spells otherwise.
+  std::vector<std::pair<OptionMember<SamplingParams>, OptionValue>> held_back;
+  for (const auto& [member, spec] : sampling_table()) {
+    if (spec.has_field) continue;
+    const std::string name(spec.name);
+    if (const openai::Field field = openai::Field(&body, "")[name])
+      held_back.emplace_back(member, openai::read_option(spec, field));
+    body.erase(name);
+  }
   openai::ParsedRequest parsed = openai::parse_request(body);
-  parsed.request.params.logprobs = logprobs;
-  parsed.request.params.prompt_logprobs = prompt_logprobs;
+  for (auto& [member, value] : held_back) member.set(parsed.request.params, std::move(value));
   return parsed;
 }
 
@@ -34,10 +33,6 @@ openai::ParsedRequest read_request(const std::string& body, const Tokenizer& tok
   return parsed;
 }
 
-void check_params(const std::string& body) {
-  constexpr int kAmple = std::numeric_limits<int>::max() - 1;
-  make_rules(parse(body).request.params, {},
-             {.vocabulary = kAmple, .context = kAmple, .pool_tokens = kAmple});
-}
+void check_params(const std::string& body) { check_sampling_params(parse(body).request.params); }
 
 }  // namespace paceline::python

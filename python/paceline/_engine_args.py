@@ -4,63 +4,86 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any
 
 from ._json import to_json, wrong_type
+from ._options import option_table
 from ._prompts import as_list
 
 if TYPE_CHECKING:
     import argparse
 
-_ALIASES = {
-    "max_num_seqs": "max_seqs",
-    "max_num_batched_tokens": "max_batch_tokens",
-    "enable_prefix_caching": "prefix_cache",
-}
 _DTYPES = {"auto": None, "float32": "f32", "float": "f32", "bfloat16": "bf16"}
 # vLLM's options that cannot change an answer, and mean nothing here.
 _IGNORED = {"gpu_memory_utilization", "enforce_eager", "trust_remote_code", "disable_log_stats"}
-
-
-def _option(kind: type, description: str) -> Any:
-    return field(default=None, metadata={"type": kind, "help": description})
+_FLAG_TYPES = {"integer": int, "seed": int, "number": float}
 
 
 @dataclass
 class EngineArgs:
-    """The options of `LLM` and `LLMEngine`. Those left as None are chosen by the engine."""
+    """The options of `LLM` and `LLMEngine`. Those left as None are chosen by the engine.
 
-    model: str | os.PathLike[str] | None = _option(str, "a Hugging Face name, folder or GGUF file")
-    weights: str | None = _option(str, "the precision to run at: f32, bf16, q8, q4 or stored")
-    kv_type: str | None = _option(str, "the KV cache's precision: f32, f16, bf16 or q8")
-    max_model_len: int | None = _option(int, "the context limit")
-    kv_tokens: int | None = _option(int, "the KV pool's size")
-    kv_memory: int | str | None = _option(str, "the same in bytes, or such as 2GiB")
-    max_seqs: int | None = _option(int, "most requests running at once")
-    max_batch_tokens: int | None = _option(int, "most rows in one step")
-    prefix_cache: bool | None = _option(bool, "reuse the prefixes of earlier requests")
-    steps_per_schedule: int | None = _option(int, "steps that one plan may serve")
-    draft: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = _option(
-        str, "none, lookup, a drafter's name or folder, or several with commas"
-    )
-    draft_tokens: int | None = _option(int, "a fixed draft size")
-    device: str | None = _option(str, "cpu or cuda")
-    threads: int | None = _option(int, "compute threads")
-    isa: str | None = _option(str, "the instruction set")
-    chat_template: str | None = _option(str, "Jinja source to use instead of the model's")
-    seed: int | None = _option(int, "seeds the seeds of the requests that have none")
+    Where the command's flag names a file, as for `chat_template`, the option here is the text.
+    """
+
+    # options: engine. Those that src/options declares are written by scripts/write_options.py.
+    model: str | os.PathLike[str] | None = None
+    """A Hugging Face name, folder or GGUF file."""
+    weights: str | None = None
+    """The precision to run at. On CUDA the default is `bf16`. If None: q8; stored for a GGUF."""
+    kv_type: str | None = None
+    """The precision of the KV cache. The default is `f16` with `f32` or `bf16` weights, on CUDA,
+    and for models with attention biases (Qwen2). If None: q8 or f16."""
+    max_model_len: int | None = None
+    """The context limit, in tokens. If None: the model's."""
+    kv_tokens: int | None = None
+    """The size of the KV cache, in tokens. If None: by free memory."""
+    kv_memory: int | str | None = None
+    """The size of the KV cache, such as 2GiB. `2G` is the same, and `500MB` is decimal. Give the
+    size in tokens or in bytes, not both. If None: by free memory."""
+    max_seqs: int | None = None
+    """Most requests running at once. A request's choices or beams count as one. If None: 64; 256 on
+    CUDA."""
+    max_batch_tokens: int | None = None
+    """Most tokens in one forward pass. If None: 512; 4096 on CUDA."""
+    prefix_cache: bool | None = None
+    """Reuse the work done for earlier prompts that start alike."""
+    steps_per_schedule: int | None = None
+    """Most forward passes between runs of the scheduler. If None: 1; 8 on CUDA."""
+    draft: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None
+    """None, lookup or a draft model. A draft model is the name or path of a small model, an EAGLE-3
+    or a ReDrafter; see speculation. If None: lookup."""
+    draft_tokens: int | None = None
+    """How many tokens to draft at a time. If None: as many as pay."""
+    device: str | None = None
+    """Where the model runs. `cuda` needs a build with that back end. If None: cpu."""
+    threads: int | None = None
+    """Compute threads. The usable cores are the least of physical cores, affinity and cgroup quota.
+    If None: the usable cores."""
+    isa: str | None = None
+    """The instruction set. From the best: `avx512` (with VNNI), `avxvnni`, `avx512bw`, `avx2`,
+    `neon` and `reference`. If None: the best present."""
+    chat_template: str | None = None
+    """The Jinja template for chats. If None: the model's."""
+    seed: int | None = None
+    """Seeds the seeds of the requests that have none."""
+    # end of options
 
     @staticmethod
     def add_cli_args(parser: argparse._ActionsContainer) -> Any:
         """Adds a flag for each option to an argument parser or group, and returns it."""
         import argparse
 
-        for option in fields(EngineArgs):
-            flag, settings = f"--{option.name.replace('_', '-')}", dict(option.metadata)
-            if settings["type"] is bool:
-                settings = {"action": argparse.BooleanOptionalAction, "help": settings["help"]}
-            parser.add_argument(flag, **settings)
+        parser.add_argument("--model", help="a Hugging Face name, folder or GGUF file")
+        for option in option_table("engine"):
+            flag = f"--{option['name'].replace('_', '-')}"
+            settings: dict[str, Any] = {"type": _FLAG_TYPES.get(option["type"], str)}
+            if option["type"] == "boolean":
+                settings = {"action": argparse.BooleanOptionalAction}
+            words = f": {', '.join(map(str, option['words']))}" if option["words"] else ""
+            parser.add_argument(flag, help=option["help"] + words, **settings)
+        parser.add_argument("--seed", type=int, help="seeds the seeds of requests that have none")
         return parser
 
     @classmethod
@@ -71,9 +94,10 @@ class EngineArgs:
 
 def read_options(options: dict[str, Any]) -> EngineArgs:
     """Takes vLLM's spellings too."""
+    aliases = {alias: row["name"] for row in option_table("engine") for alias in row["aliases"]}
     ours: dict[str, Any] = {}
     for given, value in options.items():
-        name = _ALIASES.get(given, given)
+        name = aliases.get(given, given)
         if given == "dtype":
             if not isinstance(value, str) or value not in _DTYPES:
                 raise ValueError(f"dtype must be one of {list(_DTYPES)}, not {value!r}")
@@ -100,14 +124,19 @@ def path_text(path: object, name: str) -> str:
     return text
 
 
+def _list_names(value: object, option: str) -> list[str]:
+    if isinstance(value, str):
+        value = value.split(",")
+    elif isinstance(value, os.PathLike):
+        value = [value]
+    names = as_list(value, option, "a name, a path or a list of them")
+    return [path_text(name, option) for name in names]
+
+
 def native_options(args: EngineArgs, own_thread: bool) -> str:
-    options = vars(args) | {"own_thread": own_thread}
-    del options["model"], options["seed"]
-    if isinstance(args.draft, str):
-        options["draft"] = args.draft.split(",")
-    elif isinstance(args.draft, os.PathLike):
-        options["draft"] = [args.draft]
-    if args.draft is not None:
-        names = as_list(options["draft"], "draft", "a name, a path or a list of them")
-        options["draft"] = [path_text(name, "draft") for name in names]
+    options: dict[str, Any] = {"own_thread": own_thread}
+    for option in option_table("engine"):
+        name = option["name"]
+        if (value := getattr(args, name)) is not None:
+            options[name] = _list_names(value, name) if option["type"] == "names" else value
     return to_json(options)

@@ -5,6 +5,7 @@ _Log: TypeAlias = Callable[[str], None]
 _Download: TypeAlias = Callable[[str, int, int], None]
 
 def check_params(body: str, /) -> None: ...
+def option_tables() -> str: ...
 
 class Tokenizer:
     @staticmethod

@@ -2,11 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <limits>
+#include <cctype>
 #include <utility>
 
 #include "cli/text_input.h"
-#include "cli/values.h"
+#include "options/checks.h"
+#include "options/flags.h"
+#include "options/parsing.h"
 #include "support/error.h"
 
 namespace paceline::cli {
@@ -25,13 +27,8 @@ Option text(Text name, Text value, Target& target, Text help) {
 
 template <class Target>
 Option integer(Text name, Target& target, int least, Text help) {
-  return {name, "N", help, [&target, least](Text given) {
-            target = static_cast<int>(parse_integer(given, least, std::numeric_limits<int>::max()));
-          }};
-}
-
-Option number(Text name, std::optional<float>& target, float least, float most, Text help) {
-  return {name, "X", help, [=, &target](Text given) { target = parse_number(given, least, most); }};
+  return {name, "N", help,
+          [&target, least](Text given) { target = parse_integer(given, least, kNoLimit); }};
 }
 
 template <class Value, class Target>
@@ -55,63 +52,46 @@ std::string read_filled_file(Text path) {
   return source;
 }
 
+std::string help_line(const FlagText& flag) {
+  std::string line = flag.help;
+  line.front() = static_cast<char>(std::toupper(line.front()));
+  return flag.default_text.empty() ? line
+                                   : fmt::format("{} (default: {})", line, flag.default_text);
+}
+
+template <class Owner>
+Option row_option(const OptionRow<Owner>& row, Owner& owner) {
+  const OptionValue initial = row.member.get(Owner{});
+  const FlagText flag = describe_flag(row.spec, initial);
+  const auto set = [&row, &owner, initial](Text given) {
+    const std::string text =
+        row.spec.type == OptionType::file_text ? read_filled_file(given) : given;
+    row.member.set(owner, parse_flag(row.spec, text, initial, row.member.get(owner)));
+  };
+  const auto check = [&row, &owner, name = flag.name] {
+    check_value(name, row.spec, row.member.get(owner));
+  };
+  return {flag.name, flag.value, help_line(flag), set, check};
+}
+
+template <class Owner>
+Options row_options(OptionTable<Owner> table, Owner& owner) {
+  Options options;
+  for (const OptionRow<Owner>& row : table) {
+    if (row.spec.has_flag) options.push_back(row_option(row, owner));
+  }
+  return options;
+}
+
 }  // namespace
 
 Options model_options(std::string& model) {
   return {required(text("MODEL", "", model, "A Hugging Face name, a folder or a GGUF file"))};
 }
 
-Options engine_options(EngineOptions& engine) {
-  return {
-      choice<WeightType>("--weights", engine.weights,
-                         {{"f32", WeightType::f32},
-                          {"bf16", WeightType::bf16},
-                          {"q8", WeightType::q8},
-                          {"q4", WeightType::q4},
-                          {"stored", WeightType::stored}},
-                         "Precision to run at (default: q8; stored for a GGUF)"),
-      choice<KvType>(
-          "--kv-type", engine.kv_type,
-          {{"f32", KvType::f32}, {"f16", KvType::f16}, {"bf16", KvType::bf16}, {"q8", KvType::q8}},
-          "Precision of the KV cache"),
-      integer("--max-model-len", engine.max_model_len, 1, "Context limit (default: the model's)"),
-      integer("--kv-tokens", engine.kv_tokens, 1, "Size of the KV pool (default: by free memory)"),
-      {"--kv-memory", "SIZE", "The same in bytes, such as 2GiB",
-       [&engine](Text given) { engine.kv_memory = parse_size(given); }},
-      integer("--max-seqs", engine.max_seqs, 1, "Most requests running at once"),
-      integer("--max-batch-tokens", engine.max_batch_tokens, 1, "Most rows in one step"),
-      flag("--no-prefix-cache", engine.prefix_cache, false, "Compute every prompt afresh"),
-      integer("--steps-per-schedule", engine.steps_per_schedule, 1,
-              "Steps that one plan may serve"),
-      {"--draft", "LIST", "none, lookup (default), a model or head, or a,b",
-       [&engine](Text given) { engine.draft = parse_list(given); }},
-      integer("--draft-tokens", engine.draft_tokens, 0, "Fixed draft size (default: what pays)"),
-      choice<std::string_view>("--device", engine.device, {{"cpu", "cpu"}, {"cuda", "cuda"}},
-                               "Where the model runs (default: cpu)"),
-      integer("--threads", engine.threads, 1, "Compute threads (default: the usable cores)"),
-      text("--isa", "NAME", engine.isa, "Instruction set (default: the best present)"),
-      {"--chat-template", "FILE", "Jinja template to use instead of the model's",
-       [&engine](Text given) { engine.chat_template = read_filled_file(given); }},
-  };
-}
+Options engine_options(EngineOptions& engine) { return row_options(engine_table(), engine); }
 
-Options sampling_options(SamplingParams& params) {
-  return {
-      integer("--max-tokens", params.max_tokens, 1,
-              "Longest answer (default: to the context limit)"),
-      number("--temperature", params.temperature, 0, 100, "0 always takes the likeliest token"),
-      integer("--top-k", params.top_k, -1, "Keep the N likeliest tokens; 0 keeps all"),
-      number("--top-p", params.top_p, 0, 1, "Keep the likeliest tokens that sum to X"),
-      number("--min-p", params.min_p, 0, 1, "Keep tokens of at least X times the best"),
-      number("--repetition-penalty", params.repetition_penalty, 0, 100,
-             "Above 1 discourages tokens already seen"),
-      {"--seed", "N", "The same seed gives the same answer",
-       [&params](Text given) { params.seed = parse_seed(given); }},
-      {"--stop", "TEXT", "End an answer at this text; may be repeated",
-       [&params](Text given) { params.stop.push_back(given); }},
-      flag("--ignore-eos", params.ignore_eos, true, "Go on past the model's end token"),
-  };
-}
+Options sampling_options(SamplingParams& params) { return row_options(sampling_table(), params); }
 
 Options chat_options(ChatArguments& chat) {
   return {text("--system", "TEXT", chat.system, "A system message")};
@@ -140,7 +120,7 @@ Options serve_options(server::ServerOptions& serve) {
   return {
       text("--host", "HOST", serve.host, "Address to listen on (default: 127.0.0.1)"),
       {"--port", "N", "Port (default: 8000); 0 takes a free one",
-       [&serve](Text given) { serve.port = static_cast<int>(parse_integer(given, 0, 65535)); }},
+       [&serve](Text given) { serve.port = parse_integer(given, 0, 65535); }},
       text("--served-model-name", "NAME", serve.model, "The only name served (default: any)"),
       text("--api-key", "KEY", serve.api_key, "What clients must send (or PACELINE_API_KEY)"),
       integer("--max-queue", serve.max_queue, 0, "Most requests waiting (default: 1024)"),

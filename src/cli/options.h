@@ -7,7 +7,8 @@
 #include "cli/commands.h"
 #include "server/server.h"
 
-// Every option is declared once, here, as data. Only run.cpp knows the parser.
+// The commands' options, as data. Those of the engine and of sampling come from the tables in
+// options/. Only run.cpp knows the parser.
 
 namespace paceline::cli {
 
@@ -17,6 +18,8 @@ struct Option {
   std::string help;
   /// Called for each time that it is given. Throws Error for a bad value.
   std::function<void(const std::string&)> set;
+  /// Called once every value is set, since the last one counts. May be empty.
+  std::function<void()> check;
   bool required = false;
 };
 

@@ -26,7 +26,7 @@ constexpr const char* kGenerateExamples = R"(Examples:
   paceline generate ./model --raw --max-tokens 50 'Once upon a time')";
 
 constexpr const char* kChatExamples =
-    R"(Each line is a turn. Ctrl-C stops an answer, /clear starts again, /exit leaves.
+    R"(Each line is a message. Ctrl-C stops an answer, /clear starts again, /exit leaves.
 
 Example:
   paceline chat HuggingFaceTB/SmolLM2-1.7B-Instruct --system 'Be brief.')";
@@ -102,6 +102,7 @@ class CommandLine {
     }
     for (const auto& [parsed, option] : declared_) {
       for (const std::string& value : parsed->results()) set_option(option, value);
+      if (parsed->count() > 0 && option.check) option.check();
     }
     if (chosen_) return chosen_();
     console_.say(app_.help());
@@ -138,7 +139,8 @@ class CommandLine {
 
   void declare_commands() {
     const Options engine = engine_options(model_.options);
-    const std::string sampling = "Sampling (default: the model's generation_config.json)";
+    const std::string sampling =
+        "Sampling (the model's defaults are in its generation_config.json)";
 
     CLI::App& generate = add_command("generate", "Stream one answer", kGenerateExamples,
                                      [this] { return run_generate(model_, generate_, console_); });
@@ -168,9 +170,11 @@ class CommandLine {
     declare(serve, engine, "Engine");
 
     // It needs no engine, but one set of options should serve every command.
+    Options ignored = engine;
+    for (Option& option : ignored) option.check = nullptr;
     declare(add_command("tokenize", "Turn standard input into token ids", kTokenizeExamples,
                         [this] { return run_tokenize(model_); }),
-            engine, "");
+            ignored, "");
 
     declare(add_command("bench", "Measure the engine against this machine's limits", kBenchExamples,
                         [this] { return run_bench(model_, console_); }),

@@ -8,6 +8,7 @@
 
 #include "backend/sampling.h"
 #include "formats/generation_config.h"
+#include "options/tables.h"
 #include "paceline/request.h"
 #include "paceline/result.h"
 
@@ -16,14 +17,6 @@ namespace paceline {
 namespace grammar {
 class Grammar;
 }
-
-inline constexpr int kMaxChoices = 128;
-inline constexpr int kMaxBeams = 64;
-inline constexpr int kMaxLogprobs = 20;
-inline constexpr int kMaxStops = 64;  ///< For strings, and for tokens.
-inline constexpr int kMaxStopBytes = 1024;
-inline constexpr int kMaxLogitBiases = 4096;
-inline constexpr int kMaxDraftTokens = 128;
 
 /// What a request's parameters are checked against, and completed from.
 struct DecodeSetting {

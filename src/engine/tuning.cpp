@@ -1,9 +1,6 @@
 #include "engine/tuning.h"
 
-#include <limits>
-#include <string_view>
-
-#include "decode/rules.h"
+#include "options/checks.h"
 #include "support/error.h"
 
 namespace paceline {
@@ -29,30 +26,12 @@ constexpr Tuning kCudaTuning{.weights = WeightType::bf16,
                              .pool_share = 0.85,
                              .pool_is_lazy = false};
 
-template <class T>
-void check_option(std::string_view name, std::optional<T> value, std::type_identity_t<T> low,
-                  std::type_identity_t<T> high) {
-  if (!value || (*value >= low && *value <= high)) return;
-  fail(ErrorKind::invalid_argument, "{} must be from {} to {}, but is {}", name, low, high, *value);
-}
-
 bool is_precise(WeightType type) { return type == WeightType::f32 || type == WeightType::bf16; }
 
 }  // namespace
 
 Tuning tune(const EngineOptions& options) {
-  check_option("max_model_len", options.max_model_len, 1, std::numeric_limits<int>::max());
-  check_option("kv_tokens", options.kv_tokens, 1, kMaxPoolTokens);
-  check_option("kv_memory", options.kv_memory, 1, std::uint64_t{1} << 50);
-  check_option("max_seqs", options.max_seqs, 1, 65536);
-  check_option("max_batch_tokens", options.max_batch_tokens, 1, 65536);
-  check_option("steps_per_schedule", options.steps_per_schedule, 1, 64);
-  check_option("draft_tokens", options.draft_tokens, 0, kMaxDraftTokens);
-  check_option("threads", options.threads, 1, 1024);
-  if (options.kv_tokens && options.kv_memory) {
-    fail(ErrorKind::invalid_argument, "kv_tokens and kv_memory both size the KV pool: give one");
-  }
-
+  check_engine_options(options);
   const bool on_cpu = options.device == "cpu";
   Tuning tuning = on_cpu ? kCpuTuning : kCudaTuning;
   tuning.weights = options.weights.value_or(tuning.weights);
@@ -82,8 +61,10 @@ Tuning tune(const EngineOptions& options, const Checkpoint& checkpoint) {
 }
 
 int context_limit(const ModelConfig& config, const EngineOptions& options) {
-  check_option("max_model_len, for this model,", options.max_model_len, 1, config.max_context);
-  return options.max_model_len.value_or(config.max_context);
+  const int limit = options.max_model_len.value_or(config.max_context);
+  if (limit >= 1 && limit <= config.max_context) return limit;
+  fail(ErrorKind::invalid_argument,
+       "max_model_len, for this model, must be from 1 to {}, but is {}", config.max_context, limit);
 }
 
 WeightType head_weights(const Tuning& tuning) {

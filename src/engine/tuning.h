@@ -4,12 +4,12 @@
 #include <cstdint>
 
 #include "formats/checkpoint.h"
+#include "options/tables.h"
 #include "paceline/engine.h"
 
 namespace paceline {
 
 inline constexpr std::size_t kMiB = std::size_t{1} << 20;
-inline constexpr std::int64_t kMaxPoolTokens = std::int64_t{1} << 30;  // A Slot has 31 bits.
 
 /// The engine's options, with the defaults of its device filled in.
 struct Tuning {

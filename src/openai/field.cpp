@@ -75,6 +75,12 @@ const std::string& Field::as_string() const {
   return value_->get_ref<const std::string&>();
 }
 
+std::vector<int> Field::as_ints() const {
+  std::vector<int> values(size());
+  for (std::size_t i = 0; i < values.size(); ++i) values[i] = at(i).as_int();
+  return values;
+}
+
 std::size_t Field::size() const {
   if (!is_array()) refuse("an array");
   return value_->size();

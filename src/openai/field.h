@@ -36,6 +36,7 @@ class Field {
   std::uint64_t as_bits() const;
   float as_float() const;
   const std::string& as_string() const;
+  std::vector<int> as_ints() const;
 
   /// An array's length and elements.
   std::size_t size() const;

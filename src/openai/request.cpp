@@ -1,22 +1,15 @@
 #include "openai/request.h"
 
-#include <charconv>
-
 #include "openai/constraint.h"
 #include "openai/field.h"
 #include "openai/foreign_fields.h"
 #include "openai/messages.h"
+#include "openai/option_fields.h"
+#include "options/tables.h"
 #include "support/error.h"
-#include "support/unicode.h"
 
 namespace paceline::openai {
 namespace {
-
-std::vector<TokenId> read_token_ids(const Field& list) {
-  std::vector<TokenId> ids(list.size());
-  for (std::size_t i = 0; i < ids.size(); ++i) ids[i] = list.at(i).as_int();
-  return ids;
-}
 
 Prompt read_raw_prompt(Field prompt) {
   // Clients send even a single prompt as a list of prompts.
@@ -55,75 +48,15 @@ Prompt read_prompt(ObjectReader& body) {
   return read_raw_prompt(prompt);
 }
 
-void read_beam_search(ObjectReader& body, SamplingParams& params) {
-  body.read("num_beams", params.num_beams);
-  body.read("num_beam_groups", params.num_beam_groups);
-  body.read("diversity_penalty", params.diversity_penalty);
-  body.read("length_penalty", params.length_penalty);
-  if (const Field early = body.take("early_stopping")) {
-    if (!early.is_one_of(R"([true, false, "never"])")) early.refuse("true, false or 'never'");
-    params.early_stopping = early.is_string() ? EarlyStopping::never
-                            : early.as_bool() ? EarlyStopping::when_enough
-                                              : EarlyStopping::heuristic;
-  }
-}
-
-void read_sampling(ObjectReader& body, SamplingParams& params) {
+void read_params(ObjectReader& body, SamplingParams& params) {
   // Beam search draws nothing, so defaults that were meant for sampling must not contradict it.
+  body.read("num_beams", params.num_beams);
   if (params.num_beams > 1) {
     params.temperature = params.top_p = params.min_p = std::nullopt;
     params.top_k.reset();
   }
-  body.read("n", params.n);
-  body.read("seed", params.seed);
-  body.read("temperature", params.temperature);
-  body.read("top_k", params.top_k);
-  body.read("top_p", params.top_p);
-  body.read("min_p", params.min_p);
-  if (const Field ties = body.take("top_k_ties")) {
-    if (!ties.is_one_of(R"(["keep", "exact"])")) ties.refuse("'keep' or 'exact'");
-    params.top_k_ties = ties.as_string() == "keep" ? TopKTies::keep : TopKTies::exact;
-  }
-}
-
-std::map<TokenId, float> read_logit_bias(const Field& biases) {
-  std::map<TokenId, float> result;
-  for (const auto& [key, bias] : biases.members()) {
-    TokenId token = 0;
-    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
-    if (error != std::errc{} || end != key.data() + key.size()) {
-      fail(ErrorKind::invalid_argument, "{} has the key {}, which is not a token id", biases.name(),
-           quote_for_error(key));
-    }
-    result[token] = bias.as_float();
-  }
-  return result;
-}
-
-void read_penalties(ObjectReader& body, SamplingParams& params) {
-  body.read("repetition_penalty", params.repetition_penalty);
-  body.read("presence_penalty", params.presence_penalty);
-  body.read("frequency_penalty", params.frequency_penalty);
-  body.read("no_repeat_ngram_size", params.no_repeat_ngram_size);
-  if (const Field biases = body.take("logit_bias")) params.logit_bias = read_logit_bias(biases);
-}
-
-std::vector<std::string> read_stop_strings(const Field& stop) {
-  if (stop.is_string()) return {stop.as_string()};
-  if (!stop.is_array()) stop.refuse("a string or an array of strings");
-  std::vector<std::string> strings;
-  for (std::size_t i = 0; i < stop.size(); ++i) strings.push_back(stop.at(i).as_string());
-  return strings;
-}
-
-void read_stopping(ObjectReader& body, SamplingParams& params) {
-  body.read("max_tokens", params.max_tokens);
-  body.read("max_completion_tokens", params.max_tokens);  // Read second, so that it wins.
-  body.read("min_tokens", params.min_tokens);
-  body.read("ignore_eos", params.ignore_eos);
-  body.read("include_stop_str_in_output", params.include_stop_str_in_output);
-  if (const Field stop = body.take("stop")) params.stop = read_stop_strings(stop);
-  if (const Field ids = body.take("stop_token_ids")) params.stop_token_ids = read_token_ids(ids);
+  read_options(body, sampling_table(), params);
+  read_constraint(body, params.constraint);
 }
 
 /// Chat has a switch and a count, `logprobs` and `top_logprobs`. In completions `logprobs` may be
@@ -165,18 +98,13 @@ bool is_prompt_list(const Field& prompt) {
 Prompt read_text_or_ids(const Field& prompt) {
   if (prompt.is_string()) return prompt.as_string();
   if (!prompt.is_array()) prompt.refuse("a string or an array of token ids");
-  return read_token_ids(prompt);
+  return prompt.as_ints();
 }
 
 ParsedRequest parse_request(const Json& body, const SamplingParams& defaults) {
   ObjectReader reader(Field(&body, ""));
   Request request{.prompt = read_prompt(reader), .params = defaults};
-  read_beam_search(reader, request.params);
-  read_sampling(reader, request.params);
-  read_penalties(reader, request.params);
-  read_stopping(reader, request.params);
-  read_constraint(reader, request.params.constraint);
-  reader.read("draft_tokens", request.params.draft_tokens);
+  read_params(reader, request.params);
   reader.read("cache_salt", request.cache_salt);
   if (const Field prediction = reader.take("prediction"))
     request.prediction = read_prediction(prediction);

@@ -15,7 +15,7 @@ Rules rules_for(const SamplingParams& params, const GenerationConfig& defaults =
 
 TEST(Rules, EveryRefusalNamesItsField) {
   std::map<TokenId, float> many_biases;
-  for (TokenId token = 0; token <= kMaxLogitBiases; ++token) many_biases[token] = 1;
+  for (TokenId token = 0; token <= 4096; ++token) many_biases[token] = 1;
   const std::vector<std::pair<SamplingParams, const char*>> cases = {
       {{.n = 0}, "n must be from 1 to 128, but is 0"},
       {{.n = 129}, "n must"},
@@ -37,8 +37,8 @@ TEST(Rules, EveryRefusalNamesItsField) {
       {{.no_repeat_ngram_size = -1}, "no_repeat_ngram_size"},
       {{.stop = {""}}, "stop"},
       {{.stop = {"\xFF"}}, "stop"},
-      {{.stop = {std::string(kMaxStopBytes + 1, 'x')}}, "stop"},
-      {{.stop = std::vector<std::string>(kMaxStops + 1, "x")}, "stop"},
+      {{.stop = {std::string(1025, 'x')}}, "stop"},
+      {{.stop = std::vector<std::string>(65, "x")}, "stop"},
       {{.stop_token_ids = {999999}}, "stop_token_ids"},
       {{.logprobs = 21}, "logprobs"},
       {{.prompt_logprobs = -1}, "prompt_logprobs"},
@@ -76,6 +76,14 @@ TEST(Rules, UnsetFieldsTakeTheModelsAndBeamsTakeNone) {
               testing::FieldsAre(0.7F, 0, false, 1, 0));
   EXPECT_EQ(rules_for({}, model).repetition_penalty, 1.1F);
   EXPECT_EQ(rules_for({.num_beams = 2}, model).repetition_penalty, 1);
+}
+
+TEST(Rules, AModelsDefaultThatIsOutOfRangeIsPassedOver) {
+  const GenerationConfig model{
+      .temperature = 1001, .top_k = -2, .top_p = 2, .min_p = -1, .repetition_penalty = 0};
+  EXPECT_THAT(rules_for({}, model).filter, testing::FieldsAre(1, 0, false, 1, 0));
+  EXPECT_EQ(rules_for({}, model).repetition_penalty, 1);
+  EXPECT_EQ(rules_for({}, {.repetition_penalty = 0.01F}).repetition_penalty, 0.01F);
 }
 
 TEST(Rules, GreedyIsTheModelsWishOrATinyTemperature) {

@@ -1,4 +1,4 @@
-#include "cli/values.h"
+#include "options/parsing.h"
 
 #include <fmt/format.h>
 
@@ -6,12 +6,13 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <limits>
 #include <optional>
 
 #include "support/error.h"
 #include "support/unicode.h"
 
-namespace paceline::cli {
+namespace paceline {
 namespace {
 
 [[noreturn]] void refuse_value(std::string_view expected, std::string_view text) {
@@ -40,17 +41,25 @@ std::optional<double> bytes_in_unit(std::string_view text) {
 
 }  // namespace
 
-std::int64_t parse_integer(std::string_view text, std::int64_t least, std::int64_t most) {
-  const auto value = read_whole<std::int64_t>(text);
+int parse_integer(std::string_view text) {
+  if (const auto value = read_whole<int>(text)) return *value;
+  refuse_value(read_whole<std::int64_t>(text) ? "an integer in the 32-bit range" : "an integer",
+               text);
+}
+
+int parse_integer(std::string_view text, int least, int most) {
+  const auto value = read_whole<int>(text);
   if (value && *value >= least && *value <= most) return *value;
   refuse_value(fmt::format("an integer from {} to {}", least, most), text);
 }
 
-float parse_number(std::string_view text, float least, float most) {
-  const auto value = read_whole<double>(text);
+float parse_number(std::string_view text) {
   // Through a double, as a number in JSON goes, so that both give the same bits.
-  if (value && *value >= least && *value <= most) return static_cast<float>(*value);
-  refuse_value(fmt::format("a number from {} to {}", least, most), text);
+  const auto value = read_whole<double>(text);
+  if (!value || std::isnan(*value)) refuse_value("a number", text);
+  if (std::abs(*value) > std::numeric_limits<float>::max())
+    refuse_value("in the range of a float", text);
+  return static_cast<float>(*value);
 }
 
 std::uint64_t parse_seed(std::string_view text) {
@@ -67,7 +76,7 @@ std::uint64_t parse_size(std::string_view text) {
   return static_cast<std::uint64_t>(bytes);
 }
 
-std::size_t parse_choice(std::string_view text, const std::vector<std::string_view>& names) {
+std::size_t parse_choice(std::string_view text, std::span<const std::string_view> names) {
   const auto found = std::find(names.begin(), names.end(), text);
   if (found == names.end()) refuse_value(fmt::format("one of {}", fmt::join(names, ", ")), text);
   return static_cast<std::size_t>(found - names.begin());
@@ -84,4 +93,4 @@ std::vector<std::string> parse_list(std::string_view text) {
   return items;
 }
 
-}  // namespace paceline::cli
+}  // namespace paceline

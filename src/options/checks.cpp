@@ -1,0 +1,154 @@
+#include "options/checks.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "support/error.h"
+#include "support/unicode.h"
+
+namespace paceline {
+namespace {
+
+/// Compares in the value's own type, since 0.01 as a float is less than 0.01. False for NaN.
+template <class T>
+bool holds(const OptionRange& range, T value) {
+  return value >= static_cast<T>(range.low) && value <= static_cast<T>(range.high);
+}
+
+template <class T>
+void check_range(std::string_view name, const std::optional<OptionRange>& range, T value) {
+  if (!range || holds(*range, value)) return;
+  fail(ErrorKind::invalid_argument, "{} must be from {} to {}, but is {}", name,
+       static_cast<T>(range->low), static_cast<T>(range->high), value);
+}
+
+/// One check for each type of value.
+struct ValueCheck {
+  std::string_view name;
+  const OptionSpec& spec;
+
+  void operator()(std::monostate /*unset*/) const {}
+  void operator()(bool /*value*/) const {}
+  void operator()(std::int64_t value) const { check_range(name, spec.range, value); }
+  void operator()(std::uint64_t value) const { check_range(name, spec.range, value); }
+  void operator()(float value) const { check_range(name, spec.range, value); }
+
+  void operator()(const std::string& text) const {
+    if (spec.words.empty() || std::ranges::count(spec.words, text) > 0) return;
+    fail(ErrorKind::invalid_argument, "{} must be one of {}, not {}", name,
+         fmt::join(spec.words, ", "), quote_for_error(text));
+  }
+
+  void operator()(const std::vector<std::string>& texts) const {
+    check_count(texts.size());
+    if (spec.type == OptionType::names) return;  // A path need not be UTF-8.
+    for (const std::string& text : texts) {
+      if (spec.range && !holds(*spec.range, text.size())) {
+        fail(ErrorKind::invalid_argument, "{} strings must have {} to {} bytes, but one has {}",
+             name, spec.range->low, spec.range->high, text.size());
+      }
+      require_utf8(text, name);
+    }
+  }
+
+  void operator()(const std::vector<TokenId>& tokens) const {
+    check_count(tokens.size());
+    for (const TokenId token : tokens) check_id(token);
+  }
+
+  void operator()(const std::map<TokenId, float>& biases) const {
+    check_count(biases.size());
+    for (const auto& [token, bias] : biases) {
+      check_id(token);
+      check_range(name, spec.range, bias);
+    }
+  }
+
+  void check_count(std::size_t count) const {
+    if (std::cmp_less_equal(count, spec.max_entries)) return;
+    fail(ErrorKind::invalid_argument, "{} may have at most {} entries, but has {}", name,
+         spec.max_entries, count);
+  }
+
+  void check_id(TokenId token) const {
+    if (token >= 0) return;
+    fail(ErrorKind::invalid_argument, "{} has the token id {}, but ids start at 0", name, token);
+  }
+};
+
+template <class Owner>
+void check_rows(OptionTable<Owner> table, const Owner& owner) {
+  for (const auto& row : table) check_value(row.spec.name, row.spec, row.member.get(owner));
+}
+
+void check_between(std::string_view name, int low, int high, int value) {
+  check_range(name, OptionRange{static_cast<double>(low), static_cast<double>(high)}, value);
+}
+
+void check_beams(const SamplingParams& params) {
+  check_between("num_beam_groups", 1, params.num_beams, params.num_beam_groups);
+  if ((params.num_beam_groups > 1) != (params.diversity_penalty > 0)) {
+    fail(ErrorKind::invalid_argument,
+         "num_beam_groups above 1 and diversity_penalty above 0 need each other, but are {} and {}",
+         params.num_beam_groups, params.diversity_penalty);
+  }
+  if (params.num_beams == 1) return;
+  if (params.num_beams % params.num_beam_groups != 0) {
+    fail(ErrorKind::invalid_argument, "num_beam_groups must divide num_beams ({}), but is {}",
+         params.num_beams, params.num_beam_groups);
+  }
+  check_between("n, with num_beams,", 1, params.num_beams, params.n);
+  check_between("max_tokens, with num_beams,", 1, kNoLimit, params.max_tokens.value_or(kNoLimit));
+
+  // Clients send a temperature of 1 without being asked to, so that one is let through.
+  const float temperature = params.temperature.value_or(1);
+  const bool filtered =
+      params.top_k.value_or(0) > 0 || params.top_p.value_or(1) < 1 || params.min_p.value_or(0) > 0;
+  if (temperature >= kGreedyBelow && (temperature != 1 || filtered)) {
+    fail(ErrorKind::invalid_argument,
+         "num_beams above 1 does not sample: leave out temperature, top_k, top_p and min_p");
+  }
+}
+
+// A stop could cut the output short of its form, and yet report it as whole.
+void check_beside_constraint(const SamplingParams& params) {
+  if (!params.constraint) return;
+  const char* other = params.num_beams > 1             ? "num_beams above 1"
+                      : !params.stop.empty()           ? "stop"
+                      : !params.stop_token_ids.empty() ? "stop_token_ids"
+                                                       : nullptr;
+  if (other == nullptr) return;
+  fail(ErrorKind::invalid_argument,
+       "{} cannot be used with structured output or a required tool call", other);
+}
+
+}  // namespace
+
+void check_value(std::string_view name, const OptionSpec& spec, const OptionValue& value) {
+  std::visit(ValueCheck{name, spec}, value);
+}
+
+bool is_in_sampling_range(std::string_view name, double value) {
+  for (const auto& row : sampling_table()) {
+    if (row.spec.name == name) return holds(row.spec.range.value(), static_cast<float>(value));
+  }
+  throw std::logic_error(fmt::format("there is no sampling option {}", name));
+}
+
+void check_sampling_params(const SamplingParams& params) {
+  check_rows(sampling_table(), params);
+  check_between("min_tokens", 0, params.max_tokens.value_or(kNoLimit), params.min_tokens);
+  check_beams(params);
+  check_beside_constraint(params);
+}
+
+void check_engine_options(const EngineOptions& options) {
+  check_rows(engine_table(), options);
+  if (options.kv_tokens && options.kv_memory) {
+    fail(ErrorKind::invalid_argument, "kv_tokens and kv_memory both size the KV pool: give one");
+  }
+}
+
+}  // namespace paceline

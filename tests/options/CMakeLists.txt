@@ -1,0 +1,1 @@
+paceline_test(options paceline_cli paceline_decode)
