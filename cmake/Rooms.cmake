@@ -1,9 +1,10 @@
-# paceline_room(NAME USES rooms-or-libraries... PRIVATE libraries...)
+# paceline_room(NAME USES rooms-or-libraries... CALLS rooms... PRIVATE libraries...)
 #
 # Builds every source under src/NAME as the library paceline_NAME. Its include path holds a link to
 # its own folder and those of the rooms it uses, so an include against the arrows does not compile.
+# A room that it CALLS is only linked: all that can be seen of it is include/paceline.
 function(paceline_room name)
-  cmake_parse_arguments(ROOM "" "" "USES;PRIVATE" ${ARGN})
+  cmake_parse_arguments(ROOM "" "" "USES;CALLS;PRIVATE" ${ARGN})
   set(target paceline_${name})
   set(folder "${PROJECT_SOURCE_DIR}/src/${name}")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${folder}/*.cpp")
@@ -25,6 +26,9 @@ function(paceline_room name)
       set(used paceline_${used})
     endif()
     target_link_libraries(${target} PUBLIC ${used})
+  endforeach()
+  foreach(called IN LISTS ROOM_CALLS)
+    target_link_libraries(${target} INTERFACE "$<LINK_ONLY:paceline_${called}>")
   endforeach()
   target_link_libraries(${target} PRIVATE ${ROOM_PRIVATE})
 endfunction()

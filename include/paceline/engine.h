@@ -52,6 +52,10 @@ class Tokenizer {
   std::shared_ptr<const Impl> impl_;
 };
 
+/// Throws the Error that `Engine::submit` would for a constraint that cannot be enforced. It needs
+/// no model, so a program can refuse a bad schema before the wait for one.
+void check_constraint(const Constraint& constraint);
+
 /// Unset fields are chosen for the model and the machine.
 struct EngineOptions {
   std::optional<WeightType> weights;
@@ -60,7 +64,7 @@ struct EngineOptions {
   std::optional<std::int64_t> kv_tokens;  ///< The pool's size; give this or `kv_memory`.
   std::optional<std::uint64_t> kv_memory;
   std::optional<int> max_seqs;          ///< Most running requests.
-  std::optional<int> max_batch_tokens;  ///< Most rows in a step.
+  std::optional<int> max_batch_tokens;  ///< Most tokens in one forward pass.
   bool prefix_cache = true;
   std::optional<int> steps_per_schedule;
   /// Any of "none", "lookup", and the name or folder of a draft model, EAGLE-3 head or ReDrafter.

@@ -3,12 +3,11 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "grammar/compiler.h"
 #include "openai/reply.h"
+#include "paceline/engine.h"
 #include "support/error.h"
 #include "support/json_file.h"
 #include "support/unicode.h"
-#include "text/text_codec.h"
 
 namespace paceline::batch {
 namespace {
@@ -18,12 +17,9 @@ const std::string& checked_prompt(const std::string& prompt) {
   return prompt;
 }
 
-/// Whether a schema can be enforced does not depend on the vocabulary, so no model is needed.
 void check_schema(const Constraint& schema) {
-  const TextCodec bytes = TextCodec::of_bytes();
   try {
-    grammar::Compiler(bytes.vocabulary(), bytes.vocabulary().size(), {*bytes.eos()})
-        .compile(schema);
+    check_constraint(schema);
   } catch (const Error& error) {
     fail(error.kind(), "--json-schema: {}", error.what());
   }

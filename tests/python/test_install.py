@@ -91,6 +91,7 @@ def test_the_library_exports_the_public_api_and_nothing_else(prefix, build_dir):
     assert exported == {
         name for kind, name in defined if kind == "T" and re.match(method, name)
     } | {
+        "paceline::check_constraint(paceline::Constraint const&)",
         "paceline::to_string(paceline::FinishDetail)",
         "typeinfo for paceline::Error",
         "typeinfo name for paceline::Error",

@@ -1,1 +1,1 @@
-paceline_test(server paceline_server)
+paceline_test(server paceline_server paceline_text)
