@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import inspect
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from .eagle3 import default_feature_layers
 from .errors import TrainingError
 
 ROWS_A_PASS = 1024
+TYPE_ARGUMENT = "torch_dtype" if transformers.__version__.startswith("4.") else "dtype"
 
 
 def best_device() -> torch.device:
@@ -34,7 +36,7 @@ class Target:
         transformers.logging.disable_progress_bar()
         try:
             model = transformers.AutoModelForCausalLM.from_pretrained(
-                name, torch_dtype=product_type(device), use_safetensors=True
+                name, use_safetensors=True, **{TYPE_ARGUMENT: product_type(device)}
             )
             self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         except Exception as error:  # Each library under transformers raises its own kinds.
@@ -49,6 +51,9 @@ class Target:
         self.embedding = model.get_input_embeddings().weight
         self.lm_head = model.get_output_embeddings().weight
         self._decoder = model.base_model
+        # transformers renamed this argument, and a model ignores one that it does not know.
+        arguments = inspect.signature(self._decoder.forward).parameters
+        self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
 
     def fingerprint(self) -> str:
         """Tells models apart by a sample of every weight, wherever their files are."""
@@ -78,9 +83,9 @@ class Target:
     def _states(self, tokens: list[list[int]], cache: transformers.DynamicCache) -> Tensor:
         layers = self._decoder(
             input_ids=torch.tensor(tokens, device=self.device),
-            past_key_values=cache,
             use_cache=True,
             output_hidden_states=True,
+            **{self._cache_argument: cache},
         ).hidden_states
         return torch.cat([layers[i] for i in (*self.feature_layers, -1)], dim=-1).bfloat16().cpu()
 
