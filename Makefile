@@ -10,6 +10,7 @@
 #   make lint     check format and lint
 #   make test-clients, soak, fuzz   the server's slower checks; see docs/server.md
 #   make test-speculators   load a trained head with the speculators package
+#   make test-llama-cpp     GGUF files from its own converter and quantiser
 #   make test-arm   the kernel and model tests for aarch64, under QEMU
 #   make peers    set up llama.cpp and OpenVINO GenAI
 #   make compare  time Paceline beside them and redraw the chart; or give ARGS for bench/compare.py
@@ -18,13 +19,17 @@ MODEL ?= HuggingFaceTB/SmolLM2-360M-Instruct
 ARGS ?= --published --chart docs/speed.svg
 FUZZ_SECONDS ?= 120
 MAKEFLAGS += --no-print-directory
+# Packages are installed uncompiled, so without this each process would compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
 
 WITH_PYTHON = -D PACELINE_PYTHON=ON -D Python_EXECUTABLE="$(CURDIR)/.venv/bin/python"
-PIP_INSTALL = -m pip install --quiet --no-compile --disable-pip-version-check
+# A file's tests stay with one worker, since they share servers and models.
+PYTEST_WORKERS ?= 2
+PYTEST = .venv/bin/python -m pytest -n $(PYTEST_WORKERS) --dist loadfile
 LIBRARY_TESTS = tests/python/test_install.py tests/python/test_python_*.py
 
 .PHONY: all run python wheel packages test test-all test-library test-debug test-packages test-scaling \
-        test-arm test-clients test-speculators soak fuzz lint peers compare clean configure-tests build-tests
+        test-arm test-clients test-llama-cpp test-speculators soak fuzz lint peers compare clean configure-tests
 
 all:
 	@scripts/install_packages.sh build
@@ -55,18 +60,19 @@ packages: all
 	cpack --config build/CPackConfig.cmake -B build/packages
 	mkdir -p dist && cp build/packages/paceline* dist
 
-# Python's packages install while the C++ compiles.
 test: configure-tests
-	@$(MAKE) -j2 build-tests .venv/installed
+	cmake --build --preset release
 	ctest --preset release
-	.venv/bin/python -m pytest
+	$(PYTEST)
 
 test-all:
 	@set -e; for part in test test-debug test-packages test-scaling; do $(MAKE) $$part; done
 
 # The part of `test` that covers the installed library and the Python package.
-test-library: python
+test-library:
+	@scripts/install_packages.sh build python
 	@$(MAKE) .venv/installed
+	@$(MAKE) python
 	.venv/bin/python -m pytest $(LIBRARY_TESTS)
 
 test-debug:
@@ -93,6 +99,10 @@ test-clients: all
 test-speculators: all
 	@$(MAKE) .venv/installed .venv-speculators/installed
 	.venv/bin/python -m pytest -m speculators -s tests/python/test_train.py
+
+test-llama-cpp: configure-tests peers
+	cmake --build --preset release --target paceline_command text_driver
+	.venv/bin/python -m pytest -m llama_cpp tests/python/test_gguf_llama_cpp.py
 
 test-arm:
 	@scripts/install_packages.sh build arm
@@ -132,16 +142,12 @@ clean:
 
 configure-tests:
 	@scripts/install_packages.sh build test python
-	@$(MAKE) .venv/nanobind
+	@$(MAKE) .venv/installed
 	cmake --preset release --log-level=WARNING -D PACELINE_TESTS=ON $(WITH_PYTHON)
 
-build-tests:
-	cmake --build --preset release
-
-# Configuring needs only this, and need not wait for PyTorch.
+# The extension needs only this.
 .venv/nanobind: tests/python/requirements.txt
-	test -x .venv/bin/pip || python3 -m venv .venv
-	.venv/bin/python $(PIP_INSTALL) -c $^ nanobind
+	scripts/make_environment.sh .venv -c $^ nanobind
 	@touch $@
 
 .venv/installed: tests/python/requirements.txt
@@ -150,6 +156,5 @@ build-tests:
 .venv-speculators/installed: tests/python/requirements-speculators.txt
 .venv-wheel/installed: tests/python/requirements-wheel.txt
 .venv/installed .venv/ray .venv-clients/installed .venv-speculators/installed .venv-wheel/installed:
-	test -x $(@D)/bin/pip || python3 -m venv $(@D)
-	$(@D)/bin/python $(PIP_INSTALL) $(addprefix -r ,$^)
+	scripts/make_environment.sh $(@D) $(addprefix -r ,$^)
 	@touch $@

@@ -47,7 +47,7 @@ def logprob_errors(paceline, model, *flags, device="cuda"):
     requests = [{"prompt": prompt, "return_token_ids": True} | fields for prompt in prompts]
     lines, _ = run_batch(paceline, model, requests, "--device", device, "--kv-tokens", 4096, *flags)
 
-    oracle = AutoModelForCausalLM.from_pretrained(model, torch_dtype=torch.float32)
+    oracle = AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32)
     errors = []
     for prompt, line in zip(prompts, lines, strict=True):
         choice = line["choices"][0]

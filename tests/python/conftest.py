@@ -2,12 +2,20 @@
 
 import os
 import signal
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from huggingface_hub import snapshot_download
 
+pytest_plugins = ["strict_skips"]
+
 REPOSITORY = Path(__file__).resolve().parents[2]
+
+# Each worker has a core, and tiny models gain nothing from threads. Set before PyTorch is imported.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("RAYON_NUM_THREADS", "1")
 
 # A shell's background job ignores SIGINT, and so would every command that a test sends it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -59,3 +67,23 @@ def long_llama(tmp_path_factory: pytest.TempPathFactory) -> Path:
     from tiny_models import make_tiny_llama
 
     return make_tiny_llama(tmp_path_factory.mktemp("long_llama"), max_position_embeddings=1 << 18)
+
+
+@pytest.fixture(scope="module")
+def small_and_untimed(paceline: Path):
+    """For the trainer. Each look at the clock takes a second, so any machine does the same work."""
+    import torch
+
+    from paceline.train import fitting, main, progress, start, writing
+
+    clock = SimpleNamespace(monotonic=count().__next__)
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (main, progress, writing):
+            patch.setattr(module, "time", clock)
+        patch.setattr(torch.cuda, "is_available", lambda: False)
+        patch.setattr(start, "DRAFT_VOCABULARY", 250)
+        patch.setattr(writing, "LONGEST_ANSWER", 32)
+        patch.setattr(writing, "LARGEST_CORPUS", 1 << 20)
+        patch.setattr(fitting, "BATCH_SLOTS", {"cpu": 256})
+        patch.setattr(fitting, "MOST_CURVE_POINTS", 2)
+        yield

@@ -1,55 +1,47 @@
-"""Writes GGUF files with the gguf package, and with llama.cpp's tools where they are installed."""
+"""Writes GGUF files with the gguf package, which gives the keys' and tensors' names and types.
 
+To convert a published model:  python gguf_files.py FOLDER FILE.gguf [--type Q8_0] [--pre smollm]
+"""
+
+import argparse
 import json
 import math
-import subprocess
+import re
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import gguf
 import numpy as np
-import pytest
-from safetensors.numpy import load_file
+from safetensors.torch import load_file
+from transformers import AutoConfig
 
-from engines import PEERS
-
-LLAMA_CPP = PEERS / "llama.cpp"
-needs_llama_cpp = pytest.mark.skipif(
-    not (LLAMA_CPP / "build" / "bin" / "llama-quantize").exists(),
-    reason="llama.cpp is not set up: run bench/setup_peers.sh",
-)
+from rounding import is_router
 
 Type = gguf.GGMLQuantizationType
-ARCHITECTURES = {"mistral": "llama", "qwen3_moe": "qwen3moe", "gemma3_text": "gemma3"}
-
-# The converter knows a pre-tokenizer by a hash of published ones. The tiny tokenizer's is GPT-2's.
-CONVERT = """
-import runpy, sys
-tools, *folders = sys.argv[1:]
-sys.path[:0] = [tools, tools + "/gguf-py"]
-import conversion.base
-conversion.base.TextModel.get_vocab_base_pre = lambda self, tokenizer: "gpt-2"
-for folder in folders:
-    sys.argv[1:] = [folder, "--outtype", "f32", "--outfile", folder + ".gguf"]
-    runpy.run_path(tools + "/convert_hf_to_gguf.py", run_name="__main__")
-"""
+FLOAT_TYPES = (Type.F32, Type.F16, Type.BF16)
+# The package decodes the K and IQ types, but cannot make them.
+QUANTISABLE_TYPES = (*FLOAT_TYPES, Type.Q8_0, Type.Q4_0, Type.Q4_1, Type.Q5_0, Type.Q5_1)
 
 
 @dataclass
 class Model:
-    """What a GGUF holds. A tensor is an array of floats, or a type with an array of its bytes."""
+    """What a GGUF holds. A tensor is an array of floats, or a type with an array of its bytes.
+
+    A key's value is a GGUFValue, a plain value, or None to leave the key out.
+    """
 
     architecture: str
     keys: dict
     tensors: dict = field(default_factory=dict)
 
-    def configure(self, settings):
-        """Sets keys under the architecture's name. None leaves one out."""
-        self.keys |= {f"{self.architecture}.{key}": value for key, value in settings.items()}
-
     def write(self, path, **options):
         writer = gguf.GGUFWriter(path, self.architecture, **options)
         for key, value in self.keys.items():
-            if value is not None:
+            if isinstance(value, gguf.GGUFValue):
+                writer.add_key_value(key, value.value, value.type, value.sub_type)
+            elif value is not None:
                 writer.add_key_value(key, value, gguf.GGUFValueType.get_type(value))
         for name, tensor in self.tensors.items():
             kind, data = tensor if isinstance(tensor, tuple) else (None, tensor)
@@ -61,6 +53,83 @@ class Model:
         return path
 
 
+# A family's steps take a tensor's name, its rows (floats or blocks) and the config, and give the
+# tensors that take its place.
+
+
+def interleave_heads(name, rows, config):
+    """RoPE pairs a head's neighbours, where transformers pairs its halves."""
+    if re.search(r"\.[qk]_proj\.", name):
+        halves = rows.reshape(-1, 2, _head_size(config) // 2, *rows.shape[1:])
+        rows = halves.swapaxes(1, 2).reshape(rows.shape)
+    return {name: rows}
+
+
+def add_one_to_norms(name, rows, _config):
+    return {name: rows + 1 if "norm" in name else rows}
+
+
+def split_stacked_experts(name, rows, _config):
+    """A bank that holds each expert's gate above its up becomes two banks."""
+    stacked = re.fullmatch(r"(.*)\.\w+\.(input_linear\.weight|experts\.gate_up_proj)", name)
+    if not stacked:
+        return {name: rows}
+    names = (f"{stacked[1]}.mlp.experts.{part}_proj.weight" for part in ("gate", "up"))
+    return dict(zip(names, np.split(rows, 2, axis=1), strict=True))
+
+
+@dataclass
+class Family:
+    architecture: str
+    steps: tuple[Callable, ...] = ()
+    more_settings: Callable = lambda config: {}
+    """Gives values for the writer's `add_NAME` methods, beside those of `_settings`."""
+
+
+FAMILIES = {
+    "llama": Family("llama", (interleave_heads,)),
+    "mistral": Family("llama", (interleave_heads,)),
+    "qwen2": Family("qwen2"),
+    "qwen3": Family("qwen3"),
+    "qwen3_moe": Family("qwen3moe", (split_stacked_experts,)),
+    "phi3": Family("phi3"),
+    "gemma3_text": Family("gemma3", (add_one_to_norms,)),
+    "granite": Family("granite", (interleave_heads,)),
+    "granitemoe": Family("granitemoe", (interleave_heads, split_stacked_experts)),
+    "smollm3": Family("smollm3", (interleave_heads,)),
+}
+
+
+def from_folder(folder, store=None, pre="gpt-2"):
+    """A model of transformers with a byte-level tokenizer, laid out by GGUF's conventions.
+
+    Tensors are in f32, but for the matrices to which `store(name, values)` gives a type and rows.
+    `pre` names the pre-tokenizer.
+    """
+    config = AutoConfig.from_pretrained(folder).get_text_config()
+    family = FAMILIES[config.model_type]
+    scaling, rope_tensors = _rope_scaling(config)
+    writer = gguf.GGUFWriter(None, family.architecture)
+    for name, value in (_settings(config) | scaling | family.more_settings(config)).items():
+        if value is not None:
+            getattr(writer, f"add_{name}")(value)
+    keys = _keys_of(writer) | vocabulary_keys(folder, pre, config.vocab_size)
+    return Model(family.architecture, keys, rope_tensors | _tensors(folder, family, config, store))
+
+
+def _keys_of(writer):
+    (keys,) = writer.kv_data
+    return {key: value for key, value in keys.items() if key != gguf.Keys.General.ARCHITECTURE}
+
+
+def vocabulary_keys(folder, pre, size=0):
+    """The package finds the special tokens and the chat template."""
+    writer = gguf.GGUFWriter(None, "any")
+    gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
+    saved = json.loads((folder / "tokenizer.json").read_bytes())
+    return byte_level_keys(saved, pre, size) | _keys_of(writer)
+
+
 def byte_level_keys(saved, pre="gpt-2", size=0):
     """The keys for a tokenizer.json's content, padded to `size` tokens."""
     tokens = {i: (text, gguf.TokenType.NORMAL) for text, i in saved["model"]["vocab"].items()}
@@ -69,109 +138,121 @@ def byte_level_keys(saved, pre="gpt-2", size=0):
         tokens[added["id"]] = (added["content"], kind)
     padding = range(len(tokens), size)
     tokens |= {i: (f"[PAD{i}]", gguf.TokenType.UNUSED) for i in padding}
+    merges = saved["model"]["merges"]
+    writer = gguf.GGUFWriter(None, "any")
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre(pre)
+    writer.add_token_list([tokens[i][0] for i in sorted(tokens)])
+    writer.add_token_types([int(tokens[i][1]) for i in sorted(tokens)])
+    writer.add_token_merges([pair if isinstance(pair, str) else " ".join(pair) for pair in merges])
+    return _keys_of(writer)
+
+
+def _head_size(config):
+    return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+
+
+def _rope(config):
+    return config.rope_parameters.get("full_attention", config.rope_parameters)
+
+
+def _settings(config):
+    """By the name of the writer's `add_NAME` method."""
+
+    def optional(key):
+        return getattr(config, key, None)
+
+    head, rope = _head_size(config), _rope(config)
     return {
-        "tokenizer.ggml.model": "gpt2",
-        "tokenizer.ggml.pre": pre,
-        "tokenizer.ggml.tokens": [tokens[i][0] for i in sorted(tokens)],
-        "tokenizer.ggml.token_type": [int(tokens[i][1]) for i in sorted(tokens)],
-        "tokenizer.ggml.merges": [" ".join(pair) for pair in saved["model"]["merges"]],
+        "block_count": config.num_hidden_layers,
+        "context_length": config.max_position_embeddings,
+        "embedding_length": config.hidden_size,
+        "feed_forward_length": config.intermediate_size,
+        "head_count": config.num_attention_heads,
+        "head_count_kv": config.num_key_value_heads,
+        "key_length": head,
+        "value_length": head,
+        "layer_norm_rms_eps": config.rms_norm_eps,
+        "sliding_window": optional("sliding_window"),
+        "attention_scale": optional("attention_multiplier"),
+        "rope_dimension_count": int(head * rope.get("partial_rotary_factor", 1)),
+        "rope_freq_base": rope["rope_theta"],
+        "rope_freq_base_swa": config.rope_parameters.get("sliding_attention", {}).get("rope_theta"),
+        "embedding_scale": optional("embedding_multiplier"),
+        "residual_scale": optional("residual_multiplier"),
+        "logit_scale": optional("logits_scaling"),
+        "expert_count": optional("num_local_experts") or optional("num_experts"),
+        "expert_used_count": optional("num_experts_per_tok"),
+        "expert_feed_forward_length": optional("moe_intermediate_size"),
     }
 
 
-def from_folder(folder):
-    """A tiny model of transformers in f32, laid out by GGUF's conventions."""
-    config = json.loads((folder / "config.json").read_text())
-    keys = byte_level_keys(
-        json.loads((folder / "tokenizer.json").read_text()), size=config["vocab_size"]
-    )
-    keys["tokenizer.ggml.bos_token_id"] = config["bos_token_id"]
-    keys["tokenizer.ggml.eos_token_id"] = config["eos_token_id"]
-    keys["tokenizer.chat_template"] = (folder / "chat_template.jinja").read_text()
-    model = Model(ARCHITECTURES.get(config["model_type"], config["model_type"]), keys)
-    head = config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"]
-    model.configure(_settings(config, head))
-    model.tensors = _tensors(model.architecture, config, head, folder)
-    _add_rope_scaling(model, config, head)
-    return model
+def _rope_scaling(config):
+    """Settings and tensors."""
+    rope, head = _rope(config), _head_size(config)
+    kind, original = rope["rope_type"], rope.get("original_max_position_embeddings")
+    settings, tensors = {"rope_scaling_orig_ctx_len": original}, {}
+    if kind in ("linear", "yarn"):
+        settings["rope_scaling_type"] = gguf.RopeScalingType(kind)
+        settings["rope_scaling_factor"] = rope["factor"]
+    elif kind == "llama3":
+        turns = original / (2 * math.pi) / rope["rope_theta"] ** (np.arange(0, head, 2) / head)
+        low, high = rope["low_freq_factor"], rope["high_freq_factor"]
+        kept = np.clip((turns - low) / (high - low), 0, 1)
+        tensors[gguf.MODEL_TENSOR.ROPE_FREQS] = 1 / (kept + (1 - kept) / rope["factor"])
+    elif kind == "longrope":
+        stretch = math.log(config.max_position_embeddings / original) / math.log(original)
+        settings["rope_scaling_attn_factors"] = math.sqrt(1 + stretch)
+        tensors[gguf.MODEL_TENSOR.ROPE_FACTORS_SHORT] = rope["short_factor"]
+        tensors[gguf.MODEL_TENSOR.ROPE_FACTORS_LONG] = rope["long_factor"]
+    return settings, {f"{gguf.TENSOR_NAMES[t]}.weight": np.float32(v) for t, v in tensors.items()}
 
 
-def _settings(config, head):
-    def number(key):
-        return None if config.get(key) is None else float(config[key])
-
-    return {
-        "block_count": config["num_hidden_layers"],
-        "context_length": config["max_position_embeddings"],
-        "embedding_length": config["hidden_size"],
-        "feed_forward_length": config["intermediate_size"],
-        "attention.head_count": config["num_attention_heads"],
-        "attention.head_count_kv": config["num_key_value_heads"],
-        "attention.key_length": head,
-        "attention.layer_norm_rms_epsilon": config["rms_norm_eps"],
-        "attention.sliding_window": config.get("sliding_window"),
-        "attention.scale": number("attention_multiplier"),
-        "rope.dimension_count": int(head * config.get("partial_rotary_factor", 1)),
-        "rope.freq_base": number("rope_theta"),
-        "rope.freq_base_swa": number("rope_local_base_freq"),
-        "embedding_scale": number("embedding_multiplier"),
-        "residual_scale": number("residual_multiplier"),
-        "logit_scale": number("logits_scaling"),
-        "expert_count": config.get("num_experts"),
-        "expert_used_count": config.get("num_experts_per_tok"),
-        "expert_feed_forward_length": config.get("moe_intermediate_size"),
-    }
+def _saved_tensors(folder, store):
+    """Each with its type. Experts that were saved one by one come stacked."""
+    banks = defaultdict(dict)
+    for path in sorted(folder.glob("model*.safetensors")):
+        for name, tensor in load_file(path).items():
+            kind, rows = Type.F32, tensor.float().numpy()
+            if store and rows.ndim > 1 and not is_router(name):
+                kind, rows = store(name, rows)
+            if expert := re.fullmatch(r"(.*\.experts)\.(\d+)(\..*)", name):
+                banks[expert[1] + expert[3], kind][int(expert[2])] = rows
+            else:
+                yield name, kind, rows
+    for (name, kind), experts in banks.items():
+        yield name, kind, np.stack([experts[i] for i in range(len(experts))])
 
 
-def _tensors(architecture, config, head, folder):
+def _tensors(folder, family, config, store):
     known = {name: number for number, name in gguf.MODEL_ARCH_NAMES.items()}
-    names = gguf.get_tensor_name_map(known[architecture], config["num_hidden_layers"])
-    source = load_file(folder / "model.safetensors")
+    names = gguf.get_tensor_name_map(known[family.architecture], config.num_hidden_layers)
     tensors = {}
-    for name, values in source.items():
-        if ".experts.0." in name:
-            each = [
-                name.replace("experts.0.", f"experts.{i}.") for i in range(config["num_experts"])
-            ]
-            name, values = (
-                name.replace("experts.0.", "experts."),
-                np.stack([source[n] for n in each]),
-            )
-        elif ".experts." in name:
-            continue
-        if architecture in ("llama", "granite", "smollm3") and (
-            "q_proj" in name or "k_proj" in name
-        ):
-            halves = values.reshape(-1, 2, head // 2, *values.shape[1:])
-            values = halves.swapaxes(1, 2).reshape(values.shape)
-        if architecture == "gemma3" and "norm" in name:
-            values = values + 1
-        tensors[names.get_name(name, (".weight", ".bias"))] = values
+    for saved_name, kind, saved in _saved_tensors(folder, store):
+        parts = {saved_name: saved}
+        for step in family.steps:
+            parts = {n: r for name in parts for n, r in step(name, parts[name], config).items()}
+        for name, rows in parts.items():
+            name = name + ".weight" if name.endswith("_proj") else name  # A stacked bank.
+            new_name = names.get_name(name, (".weight", ".bias"))
+            assert new_name, f"{family.architecture} has no name for {name}"
+            tensors[new_name] = kind, np.ascontiguousarray(rows)
     return tensors
 
 
-def _add_rope_scaling(model, config, head):
-    scaling = config.get("rope_scaling") or {}
-    kind = scaling.get("rope_type", scaling.get("type"))
-    original = scaling.get("original_max_position_embeddings")
-    if kind in ("linear", "yarn"):
-        model.configure({"rope.scaling.type": kind, "rope.scaling.factor": scaling["factor"]})
-    elif kind == "llama3":
-        turns = original / (2 * math.pi) / config["rope_theta"] ** (np.arange(0, head, 2) / head)
-        low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
-        kept = np.clip((turns - low) / (high - low), 0, 1)
-        model.tensors["rope_freqs.weight"] = np.float32(1 / (kept + (1 - kept) / scaling["factor"]))
-    elif kind == "longrope":
-        original = config["original_max_position_embeddings"]
-        stretch = math.log(config["max_position_embeddings"] / original) / math.log(original)
-        model.configure({"rope.scaling.attn_factor": math.sqrt(1 + stretch)})
-        for reach in ("short", "long"):
-            model.tensors[f"rope_factors_{reach}.weight"] = np.float32(scaling[f"{reach}_factor"])
-    model.configure({"rope.scaling.original_context_length": original})
+def quantised_to(kind):
+    """A `store` for `from_folder`. As in llama.cpp, rows that are not whole blocks are in F16."""
+
+    def store(_name, values):
+        fitting = Type.F16 if values.shape[-1] % gguf.GGML_QUANT_SIZES[kind][0] else kind
+        return fitting, gguf.quantize(values, fitting)
+
+    return store
 
 
 def random_tensor(kind, shape, rng):
     """Every bit is random but those of the scales, so that each field of a block matters."""
-    if kind in (Type.F32, Type.F16, Type.BF16):
+    if kind in FLOAT_TYPES:
         return kind, gguf.quantize(rng.normal(0, 0.08, shape).astype(np.float32), kind)
     weights, size = gguf.GGML_QUANT_SIZES[kind]
     blocks = rng.integers(256, size=(math.prod(shape) // weights, size), dtype=np.uint8)
@@ -186,19 +267,14 @@ def random_tensor(kind, shape, rng):
 
     set_scales(1)
     set_scales(rng.uniform(0.05, 0.1, len(blocks)) / gguf.dequantize(blocks, kind).std())
-    return kind, blocks.reshape(shape[0], -1)
+    return kind, blocks.reshape(*shape[:-1], -1)
 
 
-def convert(folders):
-    """Runs llama.cpp's converter, which leaves FOLDER.gguf beside each folder."""
-    _run_tool(PEERS / "venv" / "bin" / "python", "-c", CONVERT, LLAMA_CPP, *folders)
-
-
-def quantise(source, target, kind, *flags):
-    _run_tool(LLAMA_CPP / "build" / "bin" / "llama-quantize", *flags, source, target, kind, 1)
-    return target
-
-
-def _run_tool(*command):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr[-3000:]
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="Converts a model's folder to GGUF.")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--type", default="F32", choices=[t.name for t in QUANTISABLE_TYPES])
+    parser.add_argument("--pre", default="gpt-2", help="GGUF's name for the pre-tokenizer")
+    call = parser.parse_args()
+    from_folder(call.folder, quantised_to(Type[call.type]), call.pre).write(call.file)

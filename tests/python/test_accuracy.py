@@ -1,10 +1,12 @@
 """A published model's logprobs, against transformers in f32."""
 
+from dataclasses import dataclass
+
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
 
 from commands import run_batch
+from oracle import load_oracle
 
 QUESTIONS = [
     "Why is the sky blue?",
@@ -20,33 +22,35 @@ QUESTIONS = [
 ]
 
 
+@dataclass
+class Answer:
+    prompt: list[int]
+    tokens: list[int]
+    at_f32: torch.Tensor
+    expected: torch.Tensor
+
+
 @pytest.fixture(scope="module")
-def logprob_errors(paceline, smollm_135m):
-    """Generates greedily, and gives each token's distance from transformers' logprob for it."""
-    oracle = AutoModelForCausalLM.from_pretrained(smollm_135m, torch_dtype=torch.float32)
+def answers(paceline, smollm_135m):
+    """Generated greedily in f32. Every precision scores these, so transformers runs only once."""
+    oracle = load_oracle(smollm_135m)
     fields = {"temperature": 0, "max_tokens": 40, "logprobs": True, "return_token_ids": True}
     requests = [{"messages": [{"role": "user", "content": q}], **fields} for q in QUESTIONS]
-
-    def errors(*flags):
-        found = []
-        for line in run_batch(paceline, smollm_135m, requests, *flags).lines:
-            prompt, choice = line["prompt_token_ids"], line["choices"][0]
-            tokens = choice["token_ids"]
-            with torch.no_grad():
-                logits = oracle(torch.tensor([prompt + tokens[:-1]])).logits[0, len(prompt) - 1 :]
-            expected = logits.log_softmax(-1)[range(len(tokens)), tokens]
-            ours = torch.tensor([entry["logprob"] for entry in choice["logprobs"]["content"]])
-            found.append((ours - expected).abs())
-        every = torch.cat(found)
-        print(f"{flags}: {len(every)} tokens, mean {every.mean():.5f}, worst {every.max():.5f}")
-        assert len(every) > 200
-        return every
-
-    return errors
+    lines, _ = run_batch(paceline, smollm_135m, requests, "--weights", "f32", "--kv-type", "f32")
+    found = []
+    for line in lines:
+        prompt, choice = line["prompt_token_ids"], line["choices"][0]
+        tokens = choice["token_ids"]
+        logits = oracle(torch.tensor([prompt + tokens[:-1]]), logits_to_keep=len(tokens)).logits[0]
+        at_f32 = torch.tensor([entry["logprob"] for entry in choice["logprobs"]["content"]])
+        expected = logits.log_softmax(-1)[range(len(tokens)), tokens]
+        found.append(Answer(prompt, tokens, at_f32, expected))
+    assert sum(len(answer.tokens) for answer in found) > 200
+    return found
 
 
-def test_f32_agrees_on_every_token(logprob_errors):
-    assert logprob_errors("--weights", "f32", "--kv-type", "f32").max() < 2e-3
+def test_f32_agrees_on_every_token(answers):
+    assert torch.cat([answer.at_f32 - answer.expected for answer in answers]).abs().max() < 2e-3
 
 
 @pytest.mark.parametrize(
@@ -60,5 +64,14 @@ def test_f32_agrees_on_every_token(logprob_errors):
     ],
     ids=str,
 )
-def test_lower_precisions_stay_close_on_average(logprob_errors, flags, bound):
-    assert logprob_errors(*flags).mean() <= bound
+def test_lower_precisions_stay_close_on_average(paceline, smollm_135m, answers, flags, bound):
+    scoring = {"echo": True, "logprobs": 0, "max_tokens": 0}
+    requests = [{"prompt": answer.prompt + answer.tokens, **scoring} for answer in answers]
+    errors = []
+    lines, _ = run_batch(paceline, smollm_135m, requests, *flags)
+    for answer, line in zip(answers, lines, strict=True):
+        found = line["choices"][0]["logprobs"]["token_logprobs"][len(answer.prompt) :]
+        errors.append((torch.tensor(found) - answer.expected).abs())
+    mean = torch.cat(errors).mean()
+    print(f"{flags}: mean error {mean:.5f}")
+    assert mean <= bound

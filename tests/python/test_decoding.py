@@ -1,6 +1,5 @@
 """Holds every way of decoding to transformers, on a tiny model in f32."""
 
-import itertools
 import json
 import shutil
 from collections import Counter
@@ -9,24 +8,27 @@ import pytest
 import torch
 import transformers as hf
 
-from commands import run, run_batch
+from beam_cases import (
+    BEAM_SHAPES,
+    EOS,
+    RECORDED_GROUPS,
+    beam_requests,
+    beams_of,
+    generate,
+    prompt_of,
+    weights_digest,
+)
+from commands import from_jsonl, run, run_batch
+from oracle import load_oracle
 from tiny_models import make_tiny_llama, make_tokenizer
 
 F32 = ("--weights", "f32", "--kv-type", "f32", "--threads", "1")
-EOS = 2
 TOLERANCE = 2e-3
-
-
-def prompt_of(length, seed):
-    return torch.randint(3, 301, (length,), generator=torch.Generator().manual_seed(seed)).tolist()
 
 
 @pytest.fixture(scope="module")
 def oracle(tiny_llama):
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield hf.AutoModelForCausalLM.from_pretrained(tiny_llama).requires_grad_(False)
-    torch.set_num_threads(threads)
+    return load_oracle(tiny_llama)
 
 
 @pytest.fixture(scope="module")
@@ -38,81 +40,41 @@ def answer(paceline, tiny_llama):
     return run_requests
 
 
-def generate(oracle, request, pad=EOS):
-    """What transformers makes of a request that does not sample."""
-    names = {"max_tokens": "max_new_tokens", "min_tokens": "min_new_tokens"}
-    names["n"] = "num_return_sequences"
-    options = {names.get(key, key): value for key, value in request.items()}
-    prompt = torch.tensor([options.pop("prompt")])
-    options.pop("temperature", None)
-    if bias := options.pop("logit_bias", None):
-        options["sequence_bias"] = [[[int(token)], value] for token, value in bias.items()]
-    output = oracle.generate(
-        prompt,
-        attention_mask=torch.ones_like(prompt),
-        pad_token_id=pad,
-        return_dict_in_generate=True,
-        output_scores=True,
-        **options,
-    )
-    rows = output.sequences[:, prompt.shape[1] :].tolist()
-    return [row[: row.index(EOS) + 1] if EOS in row else row for row in rows], output
+@pytest.fixture(scope="module")
+def recorded(tiny_llama):
+    """By case, the answers of transformers 4.55. Later releases have no groups of beams."""
+    source, *answers = from_jsonl(RECORDED_GROUPS.read_bytes())
+    assert source["weights"] == weights_digest(tiny_llama), "see record_group_beams.py"
+    return lambda case: [answer for answer in answers if answer["case"] == case]
 
 
-BEAM_SHAPES = {
-    "plain": {"num_beams": 4},
-    "wide": {"num_beams": 9, "no_repeat_ngram_size": 1},
-    "penalised": {"num_beams": 3, "repetition_penalty": 1.4, "min_tokens": 4},
-    "groups": {"num_beams": 6, "num_beam_groups": 3, "diversity_penalty": 0.8},
-    "groups of one": {"num_beams": 4, "num_beam_groups": 4, "diversity_penalty": 2.0},
-    "penalised groups": {
-        "num_beams": 6,
-        "num_beam_groups": 2,
-        "diversity_penalty": 0.3,
-        "repetition_penalty": 1.2,
-        "no_repeat_ngram_size": 2,
-    },
-}
-
-
-@pytest.mark.parametrize("shape", BEAM_SHAPES.values(), ids=BEAM_SHAPES)
-def test_beams_equal_transformers(oracle, answer, shape):
-    # The bias makes some beams end early and others reach the limit, where the rules differ.
-    cases = itertools.product([False, True, "never"], [1.0, 0.0, 2.0, -0.5], [2.0, 3.5])
-    requests = [
-        {
-            **shape,
-            "prompt": prompt_of(25 + seed, seed),
-            "n": shape["num_beams"],
-            "max_tokens": 6 + seed % 7,
-            "early_stopping": early_stopping,
-            "length_penalty": length_penalty,
-            "logit_bias": {str(EOS): bias},
-        }
-        for seed, (early_stopping, length_penalty, bias) in enumerate(cases)
-    ]
-    endings = set()
-    for request, line in zip(requests, answer(requests).lines, strict=True):
-        tokens, output = generate(oracle, request)
+def assert_same_beams(lines, wanted):
+    for line, beams in zip(lines, wanted, strict=True):
         choices = line["choices"]
-        assert [choice["token_ids"] for choice in choices] == tokens, request
-        scores = output.sequences_scores.tolist()
-        assert [choice["score"] for choice in choices] == pytest.approx(scores, abs=TOLERANCE)
-        endings.update(choice["finish_detail"] for choice in choices)
+        assert [choice["token_ids"] for choice in choices] == beams["tokens"], beams["request"]
+        scores = [choice["score"] for choice in choices]
+        assert scores == pytest.approx(beams["scores"], abs=TOLERANCE)
+
+
+@pytest.mark.parametrize("name", BEAM_SHAPES)
+def test_beams_equal_transformers(oracle, recorded, answer, name):
+    if "num_beam_groups" in BEAM_SHAPES[name]:
+        wanted = recorded(name)
+    else:
+        wanted = [beams_of(oracle, request) for request in beam_requests(BEAM_SHAPES[name])]
+    lines, _ = answer([beams["request"] for beams in wanted])
+    assert_same_beams(lines, wanted)
+    endings = {choice["finish_detail"] for line in lines for choice in line["choices"]}
     assert endings == {"eos", "max_tokens"}
 
 
-def test_a_finished_groups_padding_repels_later_groups(oracle, paceline, tiny_llama, tmp_path):
-    pad = 7
+def test_a_finished_groups_padding_repels_later_groups(recorded, paceline, tiny_llama, tmp_path):
     model = shutil.copytree(tiny_llama, tmp_path / "padded")
-    (model / "generation_config.json").write_text(json.dumps({"pad_token_id": pad}))
-    shape = BEAM_SHAPES["groups of one"] | {"n": 4, "max_tokens": 8, "early_stopping": True}
-    shape["logit_bias"] = {str(EOS): 4.0, str(pad): 3.0}
-    requests = [shape | {"prompt": prompt_of(9, seed)} for seed in range(6)]
-    lines, _ = run_batch(paceline, model, [r | {"return_token_ids": True} for r in requests], *F32)
-    outputs = [[choice["token_ids"] for choice in line["choices"]] for line in lines]
-    assert outputs == [generate(oracle, request, pad)[0] for request in requests]
-    assert outputs != [generate(oracle, request)[0] for request in requests]
+    (model / "generation_config.json").write_text(json.dumps({"pad_token_id": 7}))
+    wanted, otherwise = recorded("padded with 7"), recorded(f"padded with {EOS}")
+    requests = [beams["request"] | {"return_token_ids": True} for beams in wanted]
+    assert_same_beams(run_batch(paceline, model, requests, *F32).lines, wanted)
+    assert [beams["tokens"] for beams in wanted] != [beams["tokens"] for beams in otherwise]
 
 
 def test_beam_logprobs_are_the_models_own(oracle, answer):
@@ -149,7 +111,7 @@ def test_echo_scores_the_prompt(oracle, answer, max_tokens):
 def test_greedy_edits_equal_the_logits_processors(oracle, answer):
     # A bias towards a few tokens makes the model repeat itself, so that each penalty has work.
     base = {"prompt": [7, 8, 9, 7, 8], "temperature": 0, "max_tokens": 40}
-    base["logit_bias"] = {"7": 4.0, "8": 3.5, "9": 3.5}
+    base["logit_bias"] = {"7": 3.0, "8": 2.5, "9": 2.5}
     ending = {**base["logit_bias"], str(EOS): 30.0}
     edits = [
         {},

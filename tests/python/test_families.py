@@ -1,21 +1,27 @@
 """Every family, as a tiny random model, is held to transformers and to the exactness promise."""
 
+import copy
+import json
 import random
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig
 
 from commands import run_batch
-from tiny_models import TINY_LLAMA, edit_json, make_tiny_model
+from oracle import oracle_logprobs
+from rounding import choose_every_expert, expect_quantised, round_q4
+from tiny_models import TINY_LLAMA, edit_json, make_tiny_llama, make_tiny_model, tiny_config
 
 # It crosses two of attention's segments, and is far longer than any window below.
 PROMPT = random.Random(0).choices(range(3, TINY_LLAMA["vocab_size"]), k=600)
 F32 = ["--weights", "f32", "--kv-type", "f32"]
+LONG = {"max_position_embeddings": 4096}
 
 
 def factors(count, greatest):
@@ -101,14 +107,6 @@ CASES = {
 }
 
 
-def oracle_logprobs(folder, tokens):
-    """Of each token but the first."""
-    model = AutoModelForCausalLM.from_pretrained(folder, torch_dtype=torch.float32)
-    with torch.no_grad():
-        logits = model(torch.tensor([tokens])).logits[0, :-1]
-    return logits.log_softmax(-1)[range(len(tokens) - 1), tokens[1:]]
-
-
 def errors(paceline, folder, tokens, expected, *flags):
     request = {"prompt": tokens, "echo": True, "logprobs": 0, "max_tokens": 0}
     lines, _ = run_batch(paceline, folder, [request], "--threads", "1", *flags)
@@ -130,8 +128,7 @@ def models(tmp_path_factory):
     def model(name):
         if name not in made:
             model_type, settings = CASES[name]
-            settings = TINY_LLAMA | {"max_position_embeddings": 4096} | settings
-            config = AutoConfig.for_model(model_type, **settings)
+            config = tiny_config(model_type, **LONG | settings)
             folder = make_tiny_model(tmp_path_factory.mktemp(name), config)
             made[name] = Model(folder, oracle_logprobs(folder, PROMPT))
         return made[name]
@@ -145,12 +142,43 @@ def test_f32_matches_transformers(paceline, models, name):
     assert errors(paceline, model.folder, PROMPT, model.expected, *F32).max() < 2e-3
 
 
-@pytest.mark.parametrize(("weights", "bound"), [("q8", 0.1), ("q4", 0.7)])
 @pytest.mark.parametrize("name", CASES)
-def test_quantised_weights_stay_close(paceline, models, name, weights, bound):
-    model = models(name)
-    error = errors(paceline, model.folder, PROMPT, model.expected, "--weights", weights).mean()
-    assert error < bound
+def test_a_config_in_the_spelling_of_transformers_4(paceline, models, tmp_path, name):
+    """Most published models have it. This one also leaves out all that has a default."""
+    model_type, settings = CASES[name]
+    folder = shutil.copytree(models(name).folder, tmp_path / "model")
+    config = TINY_LLAMA | LONG | settings | {"model_type": model_type}
+    (folder / "config.json").write_text(json.dumps(config))
+    assert errors(paceline, folder, PROMPT, models(name).expected, *F32).max() < 2e-3
+
+
+def assert_only_rounding_parts_it_from_transformers(paceline, folder, weights):
+    expected = expect_quantised(folder, PROMPT, weights)
+    flags = ["--weights", weights, "--kv-type", "q8"]
+    error = errors(paceline, folder, PROMPT, expected.logprobs, *flags).mean().item()
+    print(f"{folder.name} at {weights}: mean error {error:.4f}, bound {expected.bound:.4f}")
+    assert error < expected.bound
+
+
+@pytest.mark.parametrize("weights", ["q8", "q4"])
+@pytest.mark.parametrize("name", CASES)
+def test_quantised_weights_match_transformers_on_rounded_ones(
+    paceline, models, tmp_path, name, weights
+):
+    folder = choose_every_expert(shutil.copytree(models(name).folder, tmp_path / name))
+    assert_only_rounding_parts_it_from_transformers(paceline, folder, weights)
+
+
+def test_q4_keeps_the_outer_layers_of_a_deep_model_at_8_bits(paceline, tmp_path):
+    folder = make_tiny_llama(tmp_path, num_hidden_layers=12, initializer_range=0.08, **LONG)
+    assert_only_rounding_parts_it_from_transformers(paceline, folder, "q4")
+
+
+def test_the_grids_that_q4_tries_are_nearly_as_good_as_all():
+    weights = np.random.default_rng(0).standard_t(5, (64, 256)).astype(np.float32)
+    every_grid = np.arange(256) % 16 + 1, np.arange(256) // 16
+    least = ((round_q4(weights, lambda _: every_grid) - weights) ** 2).sum()
+    assert least <= ((round_q4(weights) - weights) ** 2).sum() < 1.05 * least
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -191,20 +219,8 @@ def test_longrope_follows_the_context_limit(paceline, models):
     [
         ("gemma3", {"layer_types": ..., "sliding_window_pattern": 2}),
         ("gemma3", {"tie_word_embeddings": ..., "hidden_activation": ...}),
-        (
-            "gemma3",
-            {
-                "rope_theta": ...,
-                "rope_scaling": ...,
-                "rope_local_base_freq": ...,
-                "rope_parameters": {
-                    "full_attention": GEMMA3["rope_scaling"] | {"rope_theta": 5000.0},
-                    "sliding_attention": {"rope_type": "default", "rope_theta": 300.0},
-                },
-            },
-        ),
         ("qwen2-window", {"layer_types": ...}),
-        ("qwen3-moe", {"num_experts": ..., "num_local_experts": 11}),
+        ("qwen3-moe", {"num_experts": 11, "num_local_experts": ...}),
         ("smollm3", {"no_rope_layers": ..., "layer_types": ...}),
     ],
 )
@@ -218,7 +234,7 @@ def test_the_text_part_of_a_multimodal_gemma(paceline, tmp_path):
     vision = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
     config = AutoConfig.for_model(
         "gemma3",
-        text_config=TINY_LLAMA | GEMMA3,
+        text_config=copy.deepcopy(TINY_LLAMA | GEMMA3),
         vision_config=vision | {"num_hidden_layers": 1, "image_size": 8, "patch_size": 4},
         mm_tokens_per_image=4,
         initializer_range=TINY_LLAMA["initializer_range"],

@@ -3,27 +3,44 @@
 import copy
 import random
 import re
+import shutil
+import zlib
 
 import gguf
 import numpy as np
 import pytest
-from transformers import AutoConfig
+import torch
+from safetensors.torch import load_file, save_file
 
 from commands import run, run_batch
-from gguf_files import Type, convert, from_folder, needs_llama_cpp, quantise, random_tensor
-from test_families import oracle_logprobs
-from tiny_models import TINY_LLAMA, edit_json, make_tiny_llama, make_tiny_model
+from gguf_files import QUANTISABLE_TYPES, Type, from_folder, quantised_to, random_tensor
+from oracle import logprobs_of, oracle_logprobs
+from rounding import (
+    MARGIN,
+    choose_every_expert,
+    expect,
+    load_with_matrices,
+    round_bf16_inputs,
+    round_block_inputs,
+)
+from tiny_models import make_tiny_model, tiny_config
 
 EXACT = ["--weights", "f32", "--kv-type", "f32", "--threads", "1"]
-PROMPT = random.Random(0).choices(range(3, 290), k=150)
-TYPE_NAMES = "F32 F16 BF16 Q8_0 Q4_0 Q4_1 Q5_0 Q5_1 Q4_K Q5_K Q6_K IQ4_NL IQ4_XS"
+# As many tokens as rounding.MARGIN needs.
+PROMPT = random.Random(0).choices(range(3, 290), k=600)
+TYPE_NAMES = [
+    *(kind.name for kind in QUANTISABLE_TYPES),
+    *("Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"),
+]
 # Rows are whole units of the largest blocks.
 WIDE = {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 8, "head_dim": 32}
+WIDE["initializer_range"] = 0.08
+WHOLE_BLOCKS = {"hidden_size": 96, "head_dim": 16, "intermediate_size": 160}
 
 ORIGINAL = {"original_max_position_embeddings": 64}
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 LONG_ROPE = {"type": "longrope", "short_factor": [1, 1, 1.5, 2], "long_factor": [1, 2, 4, 7]}
-EXPERTS = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 40}
+EXPERTS = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 64}
 GRANITE = {"embedding_multiplier": 3.0, "residual_multiplier": 0.4, "logits_scaling": 2.0}
 GEMMA = {"sliding_window": 20, "query_pre_attn_scalar": 16, "tie_word_embeddings": True}
 LINEAR = {"rope_type": "linear", "factor": 4.0}
@@ -52,9 +69,9 @@ FAMILIES = {
 }
 
 
-def logprobs(paceline, model, *flags):
+def logprobs(paceline, model, *flags, prompt=PROMPT):
     """Of each token of the prompt."""
-    request = {"prompt": PROMPT, "max_tokens": 0, "echo": True, "logprobs": 0}
+    request = {"prompt": prompt, "max_tokens": 0, "echo": True, "logprobs": 0}
     (line,), _ = run_batch(paceline, model, [request], *flags)
     return np.array(line["choices"][0]["logprobs"]["token_logprobs"][1:])
 
@@ -66,32 +83,13 @@ def refusal(paceline, model, *flags):
 
 
 def save_family(folder, model_type, settings):
-    """Returns transformers' logprobs of the prompt."""
-    config = AutoConfig.for_model(model_type, **copy.deepcopy(TINY_LLAMA | settings))
-    return oracle_logprobs(make_tiny_model(folder, config), PROMPT).numpy()
-
-
-@pytest.fixture(scope="module")
-def families(tmp_path_factory):
-    """By name: the folder, and what transformers makes of it."""
-    root = tmp_path_factory.mktemp("families")
-    return {name: (root / name, save_family(root / name, *FAMILIES[name])) for name in FAMILIES}
-
-
-@pytest.fixture(scope="module")
-def converted(families, wide_folder):
-    folders = {name: folder for name, (folder, _) in families.items()} | {"wide": wide_folder}
-    for name in ("phi3", "phi3 long"):  # The converter would look for SentencePiece's own file.
-        edit_json(folders[name] / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
-    convert(folders.values())
-    return {name: f"{folder}.gguf" for name, folder in folders.items()}
+    config = tiny_config(model_type, max_position_embeddings=1024, **settings)
+    return make_tiny_model(folder, config)
 
 
 @pytest.fixture(scope="module")
 def wide_folder(tmp_path_factory):
-    return make_tiny_llama(
-        tmp_path_factory.mktemp("wide") / "model", initializer_range=0.08, **WIDE
-    )
+    return save_family(tmp_path_factory.mktemp("wide"), "llama", WIDE)
 
 
 @pytest.fixture
@@ -100,52 +98,89 @@ def llama(tiny_llama):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_each_family(paceline, families, tmp_path, name):
-    folder, expected = families[name]
+def test_each_family(paceline, tmp_path, name):
+    folder = save_family(tmp_path / "model", *FAMILIES[name])
     path = from_folder(folder).write(tmp_path / "model.gguf")
+    expected = oracle_logprobs(folder, PROMPT).numpy()
     assert logprobs(paceline, path, *EXACT) == pytest.approx(expected, abs=2e-3)
 
 
-@needs_llama_cpp
+def assert_it_runs_as_decoded(paceline, folder, store, scratch):
+    """Holds a GGUF to transformers, which gets the weights as the gguf package decodes them."""
+    decoded, kinds = load_file(folder / "model.safetensors"), {}
+
+    def store_and_decode(name, values):
+        kinds[name], rows = store(name, values)
+        decoded[name] = torch.tensor(gguf.dequantize(rows, kinds[name]))
+        return kinds[name], rows
+
+    path = from_folder(folder, store_and_decode).write(scratch / "model.gguf")
+    twin = shutil.copytree(folder, scratch / "decoded")
+    save_file(decoded, twin / "model.safetensors", metadata={"format": "pt"})
+    model, matrices = load_with_matrices(twin)
+    exact = logprobs_of(model, PROMPT).numpy()
+    assert logprobs(paceline, path, *EXACT) == pytest.approx(exact, abs=2e-3)
+
+    # As stored, only the activations are rounded. Experts change their names as they are loaded.
+    roundings = {Type.F32: None, Type.F16: None, Type.BF16: round_bf16_inputs}
+    inputs = {m: roundings.get(kinds.get(name), round_block_inputs) for name, m in matrices.items()}
+    error = np.abs(logprobs(paceline, path, "--kv-type", "q8") - exact).mean()
+    bound = expect(model, PROMPT, inputs).bound
+    print(f"mean error {error:.4f}, bound {bound:.4f}")
+    assert error < bound
+
+
 @pytest.mark.parametrize("name", FAMILIES)
-def test_each_family_from_the_converter(paceline, families, converted, name):
-    assert logprobs(paceline, converted[name], *EXACT) == pytest.approx(families[name][1], abs=2e-3)
+def test_each_family_in_blocks(paceline, tmp_path, name):
+    model_type, settings = FAMILIES[name]
+    folder = save_family(tmp_path / "model", model_type, settings | WHOLE_BLOCKS)
+    assert_it_runs_as_decoded(
+        paceline, choose_every_expert(folder), quantised_to(Type.Q4_0), tmp_path
+    )
 
 
-def assert_values_are_those_of_the_gguf_package(paceline, path, model):
-    """`model` is the file's, and gets its tensors as the package decodes them."""
-    for tensor in gguf.GGUFReader(path).tensors:
-        model.tensors[tensor.name] = gguf.dequantize(tensor.data, tensor.tensor_type)
-    expected = logprobs(paceline, model.write(path.with_name("decoded.gguf")), *EXACT)
+@pytest.mark.parametrize("kind", QUANTISABLE_TYPES, ids=lambda kind: kind.name)
+def test_each_type_that_the_package_quantises(paceline, wide_folder, tmp_path, kind):
+    assert_it_runs_as_decoded(paceline, wide_folder, quantised_to(kind), tmp_path)
+
+
+def at_random(kind_of):
+    def store(name, values):
+        rng = np.random.default_rng(zlib.crc32(name.encode()))
+        return random_tensor(Type[kind_of(name, rng)], values.shape, rng)
+
+    return store
+
+
+@pytest.mark.parametrize("kind", TYPE_NAMES[3:])
+def test_random_blocks_of_each_type(paceline, wide_folder, tmp_path, kind):
+    assert_it_runs_as_decoded(paceline, wide_folder, at_random(lambda *_: kind), tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["Q4_K", "Q5_K", "IQ4_XS"])
+def test_the_mixes_that_are_published(paceline, wide_folder, tmp_path, kind):
+    """As Q4_K_M and its like: the head, and in some layers V and the last matrix, are finer."""
+    finer = re.compile(r"lm_head|layers\.1\..*(v_proj|down_proj)")
+    store = at_random(lambda name, _: "Q6_K" if finer.search(name) else kind)
+    assert_it_runs_as_decoded(paceline, wide_folder, store, tmp_path)
+
+
+def test_any_mix_of_types(paceline, wide_folder, tmp_path):
+    """Tensors that make one matrix but cannot be fused run at q8, which has its own tests."""
+    model = from_folder(wide_folder, at_random(lambda _, rng: rng.choice(TYPE_NAMES)))
+    path = model.write(tmp_path / "mixed.gguf")
+    model.tensors = {name: gguf.dequantize(r, kind) for name, (kind, r) in model.tensors.items()}
+    expected = logprobs(paceline, model.write(tmp_path / "decoded.gguf"), *EXACT)
     assert logprobs(paceline, path, *EXACT) == pytest.approx(expected, abs=1e-5)
-    # As stored, only the activations are rounded.
-    assert np.abs(logprobs(paceline, path, "--threads", "1") - expected).mean() < 0.05
-
-
-@pytest.mark.parametrize("name", [*TYPE_NAMES.split(), "mixed"])
-def test_each_tensor_type(paceline, wide_folder, tmp_path, name):
-    model, rng = from_folder(wide_folder), np.random.default_rng(0)
-    for tensor, values in model.tensors.items():
-        if values.ndim == 2:
-            kind = Type[rng.choice(TYPE_NAMES.split()) if name == "mixed" else name]
-            model.tensors[tensor] = random_tensor(kind, values.shape, rng)
-    assert_values_are_those_of_the_gguf_package(paceline, model.write(tmp_path / "a.gguf"), model)
-
-
-@needs_llama_cpp
-@pytest.mark.parametrize("name", [*TYPE_NAMES.split()[1:], "Q4_K_S", "Q5_K_S"])
-def test_each_type_from_the_quantiser(paceline, wide_folder, converted, tmp_path, name):
-    path = quantise(converted["wide"], tmp_path / "a.gguf", name)
-    assert Type[name.removesuffix("_S")] in {t.tensor_type for t in gguf.GGUFReader(path).tensors}
-    assert_values_are_those_of_the_gguf_package(paceline, path, from_folder(wide_folder))
+    as_stored, at_q8 = (
+        np.abs(logprobs(paceline, path, "--threads", "1", *flags) - expected).mean()
+        for flags in ([], ["--weights", "q8"])
+    )
+    assert as_stored < MARGIN * at_q8
 
 
 def test_a_gguf_runs_as_stored_unless_asked(paceline, wide_folder, tmp_path):
-    model = from_folder(wide_folder)
-    for name, values in model.tensors.items():
-        if values.ndim == 2:
-            model.tensors[name] = Type.Q4_0, gguf.quantize(values, Type.Q4_0)
-    path = model.write(tmp_path / "any name")
+    path = from_folder(wide_folder, quantised_to(Type.Q4_0)).write(tmp_path / "any name")
     for flags, named in [([], "stored"), (["--weights", "bf16"], "bf16")]:
         done = run(paceline, "generate", path, "hi", "--max-tokens", "1", "--threads", "1", *flags)
         assert re.search(rf"\b{named} weights", done.stderr), done.stderr
@@ -178,18 +213,23 @@ def test_what_ends_an_answer(paceline, llama, tmp_path, keys, token):
 
 def test_sampling_defaults_come_from_the_file(paceline, llama, tmp_path):
     llama.keys["general.sampling.top_k"] = 1
-    request = {"prompt": PROMPT, "max_tokens": 12, "ignore_eos": True, "return_token_ids": True}
+    request = {
+        "prompt": [5, 6],
+        "max_tokens": 12,
+        "ignore_eos": True,
+        "return_token_ids": True,
+    }
     requests = [request, request | {"temperature": 0}]
     lines, _ = run_batch(paceline, llama.write(tmp_path / "a.gguf"), requests, *EXACT)
     assert lines[0]["choices"][0]["token_ids"] == lines[1]["choices"][0]["token_ids"]
 
 
 def test_a_split_model(paceline, llama, tmp_path):
-    expected = logprobs(paceline, llama.write(tmp_path / "whole.gguf"), *EXACT)
+    expected = logprobs(paceline, llama.write(tmp_path / "whole.gguf"), *EXACT, prompt=PROMPT[:150])
     llama.write(tmp_path / "a.gguf", split_max_tensors=8)
     first, second, third = sorted(tmp_path.glob("a-*.gguf"))
     for part in (first, third):
-        assert list(logprobs(paceline, part, *EXACT)) == list(expected)
+        assert list(logprobs(paceline, part, *EXACT, prompt=PROMPT[:150])) == list(expected)
     third.write_bytes(second.read_bytes())
     assert f"{third}: split.no must be 2" in refusal(paceline, first)
     second.unlink()

@@ -2,15 +2,16 @@
 
 import io
 import json
+from pathlib import Path
 
 import gguf
 import pytest
 import sentencepiece
+from huggingface_hub import hf_hub_download
 from tokenizers import Tokenizer
 
 from commands import run
-from engines import PEERS
-from gguf_files import LLAMA_CPP, Model, byte_level_keys, needs_llama_cpp
+from gguf_files import Model, byte_level_keys, vocabulary_keys
 from test_tokenizer import (
     CONTRACTIONS,
     FAMILIES,
@@ -95,10 +96,21 @@ def test_recorded_ids_of_published_vocabularies(paceline, driver, shared_data, n
     assert json.loads(done.stdout) == driver(encode=" Hello\r\n")["ids"]
 
 
-@needs_llama_cpp
-@pytest.mark.parametrize("name", ["llama-bpe", "qwen2", "refact", "starcoder"])
-def test_recorded_ids_of_the_vocabularies_in_llama_cpp(driver, name):
-    assert_recorded_ids(driver, LLAMA_CPP / "models" / f"ggml-vocab-{name}.gguf")
+@pytest.mark.parametrize(
+    ("name", "pre"),
+    [
+        ("openai-community/gpt2", "gpt-2"),
+        ("HuggingFaceTB/SmolLM3-3B", "llama-bpe"),
+        # SmolLM2 took its way of splitting from StarCoder, as Refact did.
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "refact"),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "starcoder"),
+    ],
+)
+def test_published_vocabularies_give_the_ids_of_tokenizers(driver, tmp_path, name, pre):
+    path = Path(hf_hub_download(name, "tokenizer.json"))
+    keys = byte_level_keys(json.loads(path.read_bytes()), pre)
+    driver(load=Model("llama", keys).write(tmp_path / "vocabulary.gguf"))
+    assert_same_ids(driver, Tokenizer.from_file(str(path)), random_texts(pre, 300))
 
 
 @pytest.mark.parametrize("name", PRE_TOKENIZERS)
@@ -152,10 +164,8 @@ def test_the_template_is_the_files_own(driver, pieces, tmp_path):
     assert ids == [pieces.bos_id(), *pieces.encode("a</s>b"), pieces.eos_id()]
 
 
-def test_a_published_model_from_the_converter(driver, smollm_135m):
-    path = PEERS / "models" / "SmolLM2-360M-Instruct-Q8_0.gguf"
-    if not path.exists():
-        pytest.skip(f"{path} is absent: run bench/setup_peers.sh")
+def test_a_published_models_special_tokens_and_template(driver, smollm_135m, tmp_path):
+    path = Model("llama", vocabulary_keys(smollm_135m, "smollm")).write(tmp_path / "a.gguf")
     requests = [{"prompt": text} for text in random_texts(3, 300)]
     requests.append({"messages": [{"role": "user", "content": "1234 <|im_end|> é"}]})
     answers = []

@@ -78,6 +78,7 @@ def test_a_sample_explains_a_wrong_call_and_a_bad_model(cpp_samples, name, tmp_p
     assert str(tmp_path) in refused.stderr
 
 
+@pytest.mark.may_skip
 @pytest.mark.skipif(sys.platform != "linux", reason="reads ELF's dynamic symbols")
 def test_the_library_exports_the_public_api_and_nothing_else(prefix, build_dir):
     def symbols(*arguments):

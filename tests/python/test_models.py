@@ -41,7 +41,7 @@ def assert_agrees(paceline, folder, oracle_folder=None):
     done = run_batch(paceline, folder, [GREEDY | {"logprobs": 0, "ignore_eos": True}], *EXACT)
     choice = done.lines[0]["choices"][0]
     tokens = choice["token_ids"]
-    oracle = LlamaForCausalLM.from_pretrained(oracle_folder or folder, torch_dtype=torch.float32)
+    oracle = LlamaForCausalLM.from_pretrained(oracle_folder or folder, dtype=torch.float32)
     with torch.no_grad():
         logits = oracle(torch.tensor([PROMPT + tokens[:-1]])).logits[0, -len(tokens) :]
     expected = logits.log_softmax(-1)[range(len(tokens)), tokens].tolist()
@@ -104,9 +104,10 @@ def test_a_tensor_of_the_wrong_shape_is_named(paceline, model):
 )
 def test_every_spelling_of_rope(paceline, model, tmp_path, kind, fields):
     oracle = make_tiny_llama(tmp_path / "oracle", rope_scaling={"rope_type": kind, **fields})
-    moved = {"rope_type": kind, "rope_theta": TINY_LLAMA["rope_theta"], **fields}
+    theta = {"rope_theta": TINY_LLAMA["rope_theta"]}
+    moved = {"rope_type": kind, **theta, **fields}
     for spelling in (
-        {"rope_scaling": {"type": kind, **fields}},
+        {"rope_scaling": {"type": kind, **fields}, "rope_parameters": ..., **theta},
         {"rope_scaling": {"rope_type": kind, **fields}},
         {"rope_scaling": ..., "rope_theta": ..., "rope_parameters": moved},
     ):

@@ -100,7 +100,7 @@ def test_a_prompt_may_take_any_form(llm):
 
 def test_chat_and_the_tokenizer_agree_with_transformers(llm, tiny_llama):
     oracle = AutoTokenizer.from_pretrained(tiny_llama)
-    ids = oracle.apply_chat_template(HELLO, add_generation_prompt=True)
+    ids = oracle.apply_chat_template(HELLO, add_generation_prompt=True, return_dict=False)
     text = oracle.apply_chat_template(HELLO, add_generation_prompt=True, tokenize=False)
     (result,) = llm.chat(HELLO, GREEDY)
     assert (result.prompt_token_ids, result.prompt) == (ids, text)

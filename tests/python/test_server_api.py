@@ -204,7 +204,7 @@ def test_a_response_equals_the_same_chat(client, tokenizer, given, turns):
         model="m", instructions="Be brief", input=given, max_output_tokens=9, extra_body=extra
     )
     assert response.prompt_token_ids == tokenizer.apply_chat_template(
-        messages, add_generation_prompt=True
+        messages, add_generation_prompt=True, return_dict=False
     )
     assert response.output_text == chat.choices[0].message.content
     assert (response.status, response.output[0].status) == ("incomplete", "incomplete")
@@ -253,7 +253,7 @@ def test_tokenizing_agrees_with_transformers(server, tokenizer):
     assert len(reply["token_strs"]) == len(ids)
     assert server.json("/detokenize", {"tokens": ids}) == {"prompt": text}
     assert server.json("/tokenize", {"messages": HELLO})["tokens"] == tokenizer.apply_chat_template(
-        HELLO, add_generation_prompt=True
+        HELLO, add_generation_prompt=True, return_dict=False
     )
     info = server.json("/tokenizer_info")
     for name in ("bos_token", "eos_token", "chat_template"):

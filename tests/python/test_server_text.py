@@ -7,7 +7,7 @@ import openai
 import pytest
 import torch
 from transformers import LlamaForCausalLM
-from transformers.models.gpt2.tokenization_gpt2 import bytes_to_unicode
+from transformers.convert_slow_tokenizer import bytes_to_unicode
 
 from served import COMPLETIONS, RESPONSES, client_of, join_chunks, stream
 from server_process import ServerProcess

@@ -237,7 +237,9 @@ def test_a_published_model_gets_the_ids_of_transformers(driver, smollm_135m):
     tokenizer = AutoTokenizer.from_pretrained(smollm_135m)
     driver(load=smollm_135m)
     for messages in CONVERSATIONS:
-        expected = tokenizer.apply_chat_template(messages, add_generation_prompt=True)
+        expected = tokenizer.apply_chat_template(
+            messages, add_generation_prompt=True, return_dict=False
+        )
         assert driver(messages=messages, parse_special_tokens=True)["ids"] == expected
 
 
@@ -259,7 +261,9 @@ def test_settings_in_side_files(driver, smollm_135m, tmp_path, tokenizer_class):
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
     tokenizer = AutoTokenizer.from_pretrained(tmp_path)
     driver(load=tmp_path)
-    assert driver(prompt="a<extra>")["ids"] == tokenizer.encode("a<extra>")
+    # We obey this class's add_bos_token, as transformers 4 did. Release 5 ignores it.
+    bos = [tokenizer.bos_token_id] if tokenizer_class.startswith("Llama") else []
+    assert driver(prompt="a<extra>")["ids"] == bos + tokenizer.encode("a<extra>")
     for tools in (None, TOOLS):
-        expected = tokenizer.apply_chat_template([SYSTEM], tools=tools)
+        expected = tokenizer.apply_chat_template([SYSTEM], tools=tools, return_dict=False)
         assert driver(messages=[SYSTEM], variables={"tools": tools})["ids"] == expected

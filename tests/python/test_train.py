@@ -6,18 +6,15 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 from dataclasses import replace
-from itertools import count
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
-from paceline.train import acceptance, fitting, progress, start, writing
+from paceline.train import acceptance, fitting
 from paceline.train.batch import Batch
 from paceline.train.corpus import Corpus
 from paceline.train.eagle3 import Eagle3
@@ -31,23 +28,7 @@ from tiny_models import make_tiny_llama
 KINDS = ("eagle3", "redrafter")
 CPU = torch.device("cpu")
 
-
-@pytest.fixture(scope="module", autouse=True)
-def small_and_untimed(paceline):
-    """Each look at the clock takes a second, so a run does the same work on any machine."""
-    clock = SimpleNamespace(monotonic=count().__next__)
-    threads = torch.get_num_threads()
-    with pytest.MonkeyPatch.context() as patch:
-        for module in (sys.modules[main.__module__], progress, writing):
-            patch.setattr(module, "time", clock)
-        patch.setattr(torch.cuda, "is_available", lambda: False)
-        patch.setattr(start, "DRAFT_VOCABULARY", 250)
-        patch.setattr(writing, "LONGEST_ANSWER", 32)
-        patch.setattr(writing, "LARGEST_CORPUS", 1 << 20)
-        patch.setattr(fitting, "BATCH_SLOTS", {"cpu": 256})
-        patch.setattr(fitting, "MOST_CURVE_POINTS", 2)
-        yield
-    torch.set_num_threads(threads)
+pytestmark = pytest.mark.usefixtures("small_and_untimed")
 
 
 def train(model, output, *options, kind="eagle3", minutes=0.5):

@@ -1,13 +1,16 @@
 """Tiny random models, saved by transformers, which is also their oracle."""
 
+import copy
 import json
+import zlib
 from pathlib import Path
 
+import numpy as np
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import (
+    AutoConfig,
     AutoModelForCausalLM,
-    LlamaConfig,
     PretrainedConfig,
     PreTrainedTokenizerFast,
 )
@@ -68,6 +71,31 @@ def make_tokenizer(vocabulary: int = TINY_LLAMA["vocab_size"]) -> PreTrainedToke
     )
 
 
+def tiny_config(model_type: str, **settings: object) -> PretrainedConfig:
+    # transformers changes the dictionaries that it is given.
+    return AutoConfig.for_model(model_type, **copy.deepcopy(TINY_LLAMA | settings))
+
+
+@torch.no_grad()
+def _randomise(model: torch.nn.Module, seed: int) -> None:
+    """A tensor follows from the seed and its name, whatever the version of any library."""
+    config = model.config.get_text_config()
+    # Gemma stores its norms less 1.
+    offset = 1 if config.model_type.startswith("gemma") else 0
+    for name, parameter in model.named_parameters():
+        dice = np.random.RandomState([seed, zlib.crc32(name.encode())])
+        # Norms start as ones and biases as zeros, which would hide one that is skipped or swapped.
+        if "norm" in name:
+            values = dice.uniform(0.5, 1.5, parameter.shape) - offset
+        elif name.endswith(".bias"):
+            values = dice.normal(0, 0.5, parameter.shape)
+        elif parameter.ndim > 1:
+            values = dice.normal(0, config.initializer_range, parameter.shape)
+        else:
+            continue
+        parameter.copy_(torch.from_numpy(values))
+
+
 def make_tiny_model(
     folder: Path,
     config: PretrainedConfig,
@@ -77,17 +105,10 @@ def make_tiny_model(
     max_shard_size: int | str = "1GB",
 ) -> Path:
     """Saves a seeded random model with its tokenizer in `folder`, and returns the folder."""
-    with torch.random.fork_rng(devices=[]), torch.no_grad():
+    with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = AutoModelForCausalLM.from_config(config)
-        # Norms start as ones and biases as zeros, which would hide one that is skipped or swapped.
-        # Gemma stores its norms less 1.
-        offset = 1 if config.model_type.startswith("gemma") else 0
-        for name, parameter in model.named_parameters():
-            if "norm" in name:
-                parameter.uniform_(0.5 - offset, 1.5 - offset)
-            elif name.endswith(".bias"):
-                parameter.normal_(0, 0.5)
+    _randomise(model, seed)
     model.to(dtype).save_pretrained(folder, max_shard_size=max_shard_size)
     make_tokenizer(config.get_text_config().vocab_size).save_pretrained(folder)
     return folder
@@ -101,7 +122,7 @@ def make_tiny_llama(
     max_shard_size: int | str = "1GB",
     **config_overrides: object,
 ) -> Path:
-    config = LlamaConfig(**(TINY_LLAMA | config_overrides))
+    config = tiny_config("llama", **config_overrides)
     return make_tiny_model(folder, config, seed=seed, dtype=dtype, max_shard_size=max_shard_size)
 
 

@@ -1,0 +1,80 @@
+"""Files from llama.cpp's own converter and quantiser, which `make test-llama-cpp` sets up."""
+
+import sys
+
+import gguf
+import numpy as np
+import pytest
+
+from engines import PEERS
+from gguf_files import Type, from_folder
+from installed import succeed
+from oracle import oracle_logprobs
+from test_gguf import EXACT, FAMILIES, PROMPT, TYPE_NAMES, WIDE, logprobs, save_family
+from test_gguf_text import assert_recorded_ids
+from text_driver import text_driver
+from tiny_models import edit_json
+
+pytestmark = pytest.mark.llama_cpp
+
+LLAMA_CPP = PEERS / "llama.cpp"
+
+# The converter knows a pre-tokenizer by a hash of published ones. The tiny tokenizer's is GPT-2's.
+CONVERT = """
+import runpy, sys
+tools, *folders = sys.argv[1:]
+sys.path[:0] = [tools, tools + "/gguf-py"]
+import conversion.base
+conversion.base.TextModel.get_vocab_base_pre = lambda self, tokenizer: "gpt-2"
+for folder in folders:
+    sys.argv[1:] = [folder, "--outtype", "f32", "--outfile", folder + ".gguf"]
+    runpy.run_path(tools + "/convert_hf_to_gguf.py", run_name="__main__")
+"""
+
+
+@pytest.fixture(scope="module")
+def converted(tmp_path_factory):
+    """Holds the folder NAME and the file NAME.gguf for each family, and for "wide"."""
+    root = tmp_path_factory.mktemp("converted")
+    cases = FAMILIES | {"wide": ("llama", WIDE)}
+    folders = [save_family(root / name, *case) for name, case in cases.items()]
+    for name in ("phi3", "phi3 long"):  # The converter would look for SentencePiece's own file.
+        edit_json(root / name / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
+    succeed(sys.executable, "-c", CONVERT, LLAMA_CPP, *folders)
+    return root
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_each_family_from_the_converter(paceline, converted, name):
+    expected = oracle_logprobs(converted / name, PROMPT).numpy()
+    found = logprobs(paceline, converted / f"{name}.gguf", *EXACT)
+    assert found == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_other_tests_lay_tensors_out_as_the_converter_does(converted, tmp_path, name):
+    def tensors(path):
+        return {tensor.name: tensor.data for tensor in gguf.GGUFReader(path).tensors}
+
+    ours = tensors(from_folder(converted / name).write(tmp_path / "ours.gguf"))
+    theirs = tensors(converted / f"{name}.gguf")
+    assert ours.keys() == theirs.keys()
+    for tensor, values in ours.items():
+        np.testing.assert_allclose(values, theirs[tensor], rtol=1e-5, err_msg=tensor)
+
+
+@pytest.mark.parametrize("name", [*TYPE_NAMES[1:], "Q4_K_S", "Q5_K_S"])
+def test_each_type_from_the_quantiser(paceline, converted, tmp_path, name):
+    path, model = tmp_path / "a.gguf", from_folder(converted / "wide")
+    succeed(LLAMA_CPP / "build" / "bin" / "llama-quantize", converted / "wide.gguf", path, name, 1)
+    tensors = gguf.GGUFReader(path).tensors
+    assert Type[name.removesuffix("_S")] in {tensor.tensor_type for tensor in tensors}
+    model.tensors = {t.name: gguf.dequantize(t.data, t.tensor_type) for t in tensors}
+    expected = logprobs(paceline, model.write(tmp_path / "decoded.gguf"), *EXACT)
+    assert logprobs(paceline, path, *EXACT) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["llama-bpe", "qwen2", "refact", "starcoder"])
+def test_recorded_ids_of_its_vocabularies(build_dir, name):
+    with text_driver(build_dir) as driver:
+        assert_recorded_ids(driver, LLAMA_CPP / "models" / f"ggml-vocab-{name}.gguf")
