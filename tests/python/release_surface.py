@@ -106,7 +106,8 @@ def _parameters(name, function):
 
 
 def _members(name, kind):
-    found = _parameters(name, kind)
+    # Only LLM makes streams, from objects that are private.
+    found = set() if name.endswith("Stream") else _parameters(name, kind)
     if dataclasses.is_dataclass(kind):
         found |= {f"{name}.{field.name}" for field in dataclasses.fields(kind)}
     for key in dir(kind):
