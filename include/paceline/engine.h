@@ -26,7 +26,9 @@ struct TokenizerInfo {
   int size = 0;  ///< Ids run from 0 to one below this.
   std::optional<TokenId> bos;
   std::optional<TokenId> eos;
-  std::string chat_template;  ///< Jinja source; empty if the model has none that works.
+  std::string chat_template;            ///< Jinja source; empty if the model has none that works.
+  std::vector<TokenId> special_tokens;  ///< Those that an answer's text leaves out, in order.
+  std::optional<ReasoningEffort> reasoning_effort;  ///< For chats that give none of their own.
 };
 
 /// A model's tokenizer and chat template. Every method may be called from any thread.
@@ -77,6 +79,10 @@ struct EngineOptions {
   /// Without a thread of its own, the engine moves only when the caller calls `step`.
   bool own_thread = true;
   Reporter reporter;
+  /// For chats that give none of their own. Unset leaves it to the template.
+  std::optional<ReasoningEffort> reasoning_effort;
+  /// What templates take for today, as YYYY-MM-DD. Empty is the present, in UTC.
+  std::string template_date;
 };
 
 /// Totals since the engine started, and its load right now.

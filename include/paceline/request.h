@@ -25,6 +25,10 @@ struct Chat {
   bool continue_final_message = false;
   /// Let special tokens spelled inside messages act as those tokens. By default they stay text.
   bool parse_special_tokens = false;
+  /// Reaches the template in its own spelling. Unset takes the engine's.
+  std::optional<ReasoningEffort> reasoning_effort;
+  /// What the template takes for today, as YYYY-MM-DD. Empty takes the engine's.
+  std::string template_date;
 };
 
 /// Raw text, which gets the tokenizer's own BOS; token ids, which get nothing; or a conversation.

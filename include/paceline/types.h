@@ -20,6 +20,9 @@ enum class WeightType {
 /// The precision that keys and values are cached at.
 enum class KvType { f32, f16, bf16, q8 };
 
+/// How hard a model should think before it answers.
+enum class ReasoningEffort { none, low, medium, high, xhigh };
+
 enum class ErrorKind {
   invalid_argument,         ///< An option or a request field is wrong.
   context_length_exceeded,  ///< The prompt does not fit the context or the KV pool.

@@ -68,6 +68,12 @@ class EngineArgs:
     """The Jinja template for chats. If None: the model's."""
     seed: int | None = None
     """Seeds the seeds of the requests that have none."""
+    reasoning_effort: str | None = None
+    """How hard a model thinks. A chat may ask for another; see reasoning. If None: the
+    template's."""
+    template_date: str | None = None
+    """A template's date, as YYYY-MM-DD. Some templates print the date, so their answers change at
+    midnight unless it is pinned. A chat may pin its own. If None: today, in UTC."""
     # end of options
 
     @staticmethod

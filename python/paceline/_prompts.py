@@ -21,6 +21,7 @@ _CHAT_KEYS = {
     "add_generation_prompt",
     "continue_final_message",
     "parse_special_tokens",
+    "template_date",
 }
 
 

@@ -39,7 +39,9 @@ TokenizerInfo Tokenizer::info() const {
   return {.size = codec.vocabulary().size(),
           .bos = codec.bos(),
           .eos = codec.eos(),
-          .chat_template = codec.chat_template_source()};
+          .chat_template = codec.chat_template_source(),
+          .special_tokens = codec.vocabulary().special_tokens(),
+          .reasoning_effort = codec.chat_defaults().reasoning_effort};
 }
 
 struct Engine::Impl {

@@ -40,7 +40,8 @@ LoadedModel load_model(const std::string& name, const EngineOptions& options) {
   auto checkpoint = open_checkpoint(path);
   tuning = tune(options, *checkpoint);
   context_limit(checkpoint->config(), options);
-  LoadedModel loaded{.codec = TextCodec::load(path, options.chat_template),
+  LoadedModel loaded{.codec = TextCodec::load(path, options.chat_template,
+                                              {options.reasoning_effort, options.template_date}),
                      .options = {.defaults = read_generation_config(path),
                                  .max_seqs = tuning.max_seqs,
                                  .prefix_cache = options.prefix_cache,

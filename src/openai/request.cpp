@@ -27,6 +27,7 @@ Chat read_chat(ObjectReader& body) {
   Chat chat{.messages = read_messages(body.take("messages"))};
   body.read("continue_final_message", chat.continue_final_message);
   body.read("parse_special_tokens", chat.parse_special_tokens);
+  body.read("template_date", chat.template_date);
   if (const Field kwargs = body.take("chat_template_kwargs")) {
     if (!kwargs.is_object()) kwargs.refuse("a JSON object");
     chat.template_kwargs_json = print_json(kwargs.json());

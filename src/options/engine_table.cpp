@@ -122,6 +122,22 @@ constexpr OptionRow<EngineOptions> kEngineTable[] = {
       .default_text = "the model's",
       .help = "the Jinja template for chats",
       .topic = "results"}},
+    {member<&EngineOptions::reasoning_effort>(),
+     {.name = "reasoning_effort",
+      .type = OptionType::word,
+      .words = kReasoningEfforts,
+      .default_text = "the template's",
+      .help = "how hard a model thinks",
+      .details = "A chat may ask for another; see [reasoning](tools.md#reasoning).",
+      .topic = "results"}},
+    {member<&EngineOptions::template_date>(),
+     {.name = "template_date",
+      .type = OptionType::text,
+      .default_text = "today, in UTC",
+      .help = "a template's date, as YYYY-MM-DD",
+      .details = "Some templates print the date, so their answers change at midnight unless it is "
+                 "pinned. A chat may pin its own.",
+      .topic = "results"}},
 };
 
 }  // namespace

@@ -13,6 +13,8 @@ inline constexpr int kMaxChoices = 128;
 inline constexpr int kMaxDraftTokens = 128;
 inline constexpr std::int64_t kMaxPoolTokens = std::int64_t{1} << 30;  // A Slot has 31 bits.
 
+inline constexpr std::string_view kReasoningEfforts[] = {"none", "low", "medium", "high", "xhigh"};
+
 /// Every member but `constraint`, which is a structure and has readers of its own.
 OptionTable<SamplingParams> sampling_table();
 /// Every member but `own_thread` and `reporter`, which are for the calling program to set.

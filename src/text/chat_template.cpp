@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <chrono>
 #include <limits>
 #include <utility>
 
 #include "support/error.h"
 #include "support/json_file.h"
 #include "support/unicode.h"
+#include "text/effort_spelling.h"
 #include "text/jinja/strings.h"
 #include "text/jinja/template.h"
 
@@ -97,7 +100,41 @@ MarkedText cut_at_continue_mark(const MarkedText& prompt) {
   return prompt.slice(0, end);
 }
 
+jinja::Variables standard_variables(const std::map<std::string, std::string>& special_tokens,
+                                    bool add_generation_prompt) {
+  jinja::Variables variables = {{"tools", Value::none()},
+                                {"documents", Value::none()},
+                                {"add_generation_prompt", Value::boolean(add_generation_prompt)}};
+  for (const auto& [name, text] : special_tokens) variables[name] = Value::string(text);
+  return variables;
+}
+
+/// For a template that always opens a think-block, as DeepSeek-R1's does.
+void close_open_thinking(MarkedText& prompt) {
+  const std::size_t end = skip_backward(prompt.str(), prompt.size(), is_white_space);
+  const bool is_open = std::string_view(prompt.str()).substr(0, end).ends_with("<think>");
+  if (is_open && !prompt.touches_user(end - 1, end)) prompt.append("\n</think>\n\n");
+}
+
 }  // namespace
+
+std::time_t template_time(std::string_view date) {
+  using namespace std::chrono;
+  if (date.empty()) return std::time(nullptr);
+  const auto number = [&](std::size_t begin, std::size_t end) {
+    unsigned value = 0;
+    const bool is_whole =
+        std::from_chars(&date[begin], &date[end - 1] + 1, value).ptr == &date[end - 1] + 1;
+    return is_whole ? value : 0;
+  };
+  if (date.size() == 10 && date[4] == '-' && date[7] == '-' && number(0, 4) > 0) {
+    const year_month_day given(year(static_cast<int>(number(0, 4))), month(number(5, 7)),
+                               day(number(8, 10)));
+    if (given.ok()) return seconds(sys_days(given).time_since_epoch()).count();
+  }
+  fail(ErrorKind::invalid_argument, "template_date must be a date such as 2026-01-31, not {}",
+       quote_for_error(date));
+}
 
 ChatTemplate::ChatTemplate(std::string_view source,
                            std::map<std::string, std::string> special_tokens)
@@ -109,15 +146,26 @@ ChatTemplate::ChatTemplate(std::string_view source,
   } catch (const Error& error) {
     fail(ErrorKind::invalid_argument, "the chat template does not parse: {}", error.what());
   }
+  const auto trial = [&](const jinja::Variables& further) -> std::optional<std::string> {
+    jinja::Variables variables = standard_variables(special_tokens_, true);
+    variables.insert(further.begin(), further.end());
+    variables["messages"] = Value::list({read_message({.messages = {{"user", "?"}}}, 0, false)});
+    try {
+      return template_->render(variables).str();
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  };
+  effort_spelling_ = std::make_shared<const EffortSpelling>(source, trial);
 }
 
-MarkedText ChatTemplate::render(const Chat& chat) const {
+MarkedText ChatTemplate::render(const Chat& chat, const ChatDefaults& defaults) const {
   if (chat.messages.empty()) fail(ErrorKind::invalid_argument, "messages must not be empty");
-  jinja::Variables variables = {
-      {"tools", Value::none()},
-      {"documents", Value::none()},
-      {"add_generation_prompt", Value::boolean(!chat.continue_final_message)}};
-  for (const auto& [name, text] : special_tokens_) variables[name] = Value::string(text);
+  const std::time_t now =
+      template_time(chat.template_date.empty() ? defaults.template_date : chat.template_date);
+  const auto effort = chat.reasoning_effort ? chat.reasoning_effort : defaults.reasoning_effort;
+  jinja::Variables variables = standard_variables(special_tokens_, !chat.continue_final_message);
+  if (effort) variables.merge(effort_spelling_->variables(*effort));
   for (auto& [name, value] : user_members(chat.template_kwargs_json, "chat_template_kwargs")) {
     variables[name.as_string()] = std::move(value);
   }
@@ -130,11 +178,13 @@ MarkedText ChatTemplate::render(const Chat& chat) const {
   }
   MarkedText prompt;
   try {
-    prompt = template_->render(variables);
+    prompt = template_->render(variables, now);
   } catch (const Error& error) {
     fail(ErrorKind::invalid_argument, "the chat template stopped at {}", error.what());
   }
   if (chat.continue_final_message) prompt = cut_at_continue_mark(prompt);
+  if (effort == ReasoningEffort::none && !effort_spelling_->can_turn_off())
+    close_open_thinking(prompt);
   if (chat.parse_special_tokens) return MarkedText(prompt.str());
   return prompt;
 }

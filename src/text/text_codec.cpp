@@ -154,10 +154,13 @@ bool offers_tools(const Chat& chat) {
 
 }  // namespace
 
-TextCodec TextCodec::load(const fs::path& model, std::string_view chat_template) {
+TextCodec TextCodec::load(const fs::path& model, std::string_view chat_template,
+                          ChatDefaults chat_defaults) {
+  template_time(chat_defaults.template_date);  // A bad date fails now, and not every chat.
   auto [encoder, named, template_named] =
       gguf::is_model_file(model) ? read_gguf_text(model) : read_folder_text(model);
   TextCodec codec(std::move(encoder));
+  codec.chat_defaults_ = std::move(chat_defaults);
   if (named.contains("bos_token")) codec.bos_ = codec.encoder_.find(named["bos_token"]);
   if (named.contains("eos_token")) codec.eos_ = codec.encoder_.find(named["eos_token"]);
   if (!chat_template.empty()) {
@@ -218,7 +221,8 @@ std::vector<TokenId> TextCodec::encode_any(const Prompt& prompt) const {
 
 MarkedText TextCodec::render_chat(const Chat& chat) const {
   if (!chat_problem_.empty()) throw Error(ErrorKind::invalid_argument, chat_problem_);
-  return (tool_template_ && offers_tools(chat) ? tool_template_ : chat_template_)->render(chat);
+  return (tool_template_ && offers_tools(chat) ? tool_template_ : chat_template_)
+      ->render(chat, chat_defaults_);
 }
 
 }  // namespace paceline

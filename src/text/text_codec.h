@@ -21,7 +21,8 @@ class TextCodec {
   /// tokenizer_config.json, special_tokens_map.json, chat_template.jinja and chat_template.json.
   /// A `chat_template` replaces the model's own, and must parse. A model whose own template is
   /// missing or broken fails only its chats.
-  static TextCodec load(const std::filesystem::path& model, std::string_view chat_template = {});
+  static TextCodec load(const std::filesystem::path& model, std::string_view chat_template = {},
+                        ChatDefaults chat_defaults = {});
 
   /// A codec that needs no files, for tests. Token i below 256 is the byte i. Then come the special
   /// tokens <|endoftext|> (256), <|im_start|> (257, BOS) and <|im_end|> (258, EOS), and `words` as
@@ -41,6 +42,7 @@ class TextCodec {
   std::vector<TokenId> encode_any(const Prompt& prompt) const;
   MarkedText render_chat(const Chat& chat) const;
   const std::string& chat_template_source() const { return chat_template_source_; }
+  const ChatDefaults& chat_defaults() const { return chat_defaults_; }
   /// Why chats would fail; empty if the model has a usable template.
   const std::string& chat_problem() const { return chat_problem_; }
 
@@ -54,6 +56,7 @@ class TextCodec {
   std::optional<ChatTemplate> tool_template_;  ///< Some models have another for chats with tools.
   std::string chat_template_source_;
   std::string chat_problem_;
+  ChatDefaults chat_defaults_;
 };
 
 }  // namespace paceline

@@ -7,6 +7,7 @@
 namespace paceline {
 
 TokenId Vocabulary::add(std::string_view bytes, TokenKind kind) {
+  if (kind == TokenKind::special) special_tokens_.push_back(size());
   bytes_ += bytes;
   offsets_.push_back(static_cast<std::uint32_t>(bytes_.size()));
   kinds_.push_back(kind);

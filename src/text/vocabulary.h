@@ -35,6 +35,7 @@ class Vocabulary {
     return contains(token) ? kinds_[token] : TokenKind::normal;
   }
   bool is_special(TokenId token) const { return kind(token) == TokenKind::special; }
+  const std::vector<TokenId>& special_tokens() const { return special_tokens_; }
   /// Whether encoding puts a space before a text, as SentencePiece does, for decoding to take off.
   bool pads_with_space() const { return pads_with_space_; }
 
@@ -45,6 +46,7 @@ class Vocabulary {
   std::string bytes_;
   std::vector<std::uint32_t> offsets_{0};
   std::vector<TokenKind> kinds_;
+  std::vector<TokenId> special_tokens_;
   bool pads_with_space_ = false;
 };
 

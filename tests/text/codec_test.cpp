@@ -161,5 +161,51 @@ TEST(MarkedText, KeepsTheMarkOfEveryByte) {
   }
 }
 
+TEST(ChatDate, IsTheChatsThenTheEnginesThenTodayInUtc) {
+  const ChatTemplate clock("{{ strftime_now('%F %H %z') }}", {});
+  Chat chat = says("");
+  EXPECT_THAT(clock.render(chat).str(), testing::MatchesRegex("20.* \\+0000"));
+  const ChatDefaults pinned{.template_date = "2024-02-29"};
+  EXPECT_EQ(clock.render(chat, pinned).str(), "2024-02-29 00 +0000");
+  chat.template_date = "1999-12-31";
+  EXPECT_EQ(clock.render(chat, pinned).str(), "1999-12-31 00 +0000");
+  for (const char* bad :
+       {"2023-02-29", "2024-13-01", "2024-1-1", "24-01-01", "2024-0x-01", "now"}) {
+    EXPECT_THAT(error_message(ErrorKind::invalid_argument, [&] { template_time(bad); }),
+                testing::StartsWith("template_date must be"));
+  }
+}
+
+TEST(ChatEffort, ReachesEachTemplateInItsOwnSpelling) {
+  // What each prints for none, low, medium, high and xhigh.
+  const std::pair<std::string, std::string> cases[] = {
+      {"{{ enable_thinking }}", "False True True True True"},
+      {"{{ 'on' if thinking else 'off' }}", "off on on on on"},
+      {"{{ reasoning_effort }}", "low low medium high high"},
+      {"{% set e = reasoning_effort or 'xhigh' %}{{ '-' if enable_thinking is false else e if e in "
+       "['low', 'medium', 'xhigh'] else raise_exception('no') }}",
+       "- low medium xhigh xhigh"},
+      {"{{ reasoning_effort if reasoning_effort in ['off', 'high', 'max'] }}",
+       "off high high high max"},
+      {"<think>", "<think>\n</think>\n\n <think> <think> <think> <think>"},
+  };
+  for (const auto& [source, expected] : cases) {
+    std::string shown;
+    for (int level = 0; level < 5; ++level) {
+      shown += ChatTemplate(source, {}).render(says(""), {ReasoningEffort{level}}).str() + ' ';
+    }
+    EXPECT_EQ(shown, expected + ' ') << source;
+  }
+}
+
+TEST(ChatEffort, YieldsToTheChatsOwnAndToItsVariables) {
+  const ChatTemplate level("{{ reasoning_effort }}", {});
+  Chat chat = says("");
+  chat.reasoning_effort = ReasoningEffort::high;
+  EXPECT_EQ(level.render(chat, {ReasoningEffort::low}).str(), "high");
+  chat.template_kwargs_json = R"({"reasoning_effort": "mine"})";
+  EXPECT_EQ(level.render(chat).str(), "mine");
+}
+
 }  // namespace
 }  // namespace paceline

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <ctime>
 #include <memory>
 #include <vector>
 
@@ -29,10 +30,12 @@ class DepthGuard {
 /// What one rendering has used, and what it owns.
 class Context {
  public:
-  Context() = default;
+  explicit Context(std::time_t now) : now_(now) {}
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
+
+  std::time_t now() const { return now_; }
 
   void spend(std::size_t steps);
   /// The price of a string, or of a container without its contents.
@@ -45,6 +48,7 @@ class Context {
  private:
   class Namespace;
 
+  std::time_t now_;
   std::size_t steps_ = 0;
   std::vector<std::shared_ptr<Namespace>> namespaces_;
 };

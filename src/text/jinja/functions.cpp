@@ -70,12 +70,12 @@ Value function_raise_exception(const Call& call) {
 
 Value function_strftime_now(const Call& call) {
   const MarkedText& format = call[0].as_text();
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
+  const std::time_t now = call.context.now();
+  std::tm utc{};
+  gmtime_r(&now, &utc);
   std::array<char, 1024> buffer{};
   std::string text(buffer.data(),
-                   std::strftime(buffer.data(), buffer.size(), format.str().c_str(), &local));
+                   std::strftime(buffer.data(), buffer.size(), format.str().c_str(), &utc));
   require_utf8(text, "the date");
   return Value::string(MarkedText(std::move(text), !format.user_ranges().empty()));
 }

@@ -15,7 +15,7 @@ inline constexpr int kMaxCallDepth = 1000;
 /// Walks the syntax tree for one rendering.
 class Interpreter {
  public:
-  explicit Interpreter(const Variables& variables) : variables_(variables) {}
+  Interpreter(const Variables& variables, std::time_t now) : variables_(variables), context_(now) {}
 
   MarkedText render(const Body& body);
   /// Where the rendering is, or where it failed.

@@ -19,8 +19,8 @@ Template::Template(std::string_view source) {
   }
 }
 
-MarkedText Template::render(const Variables& variables) const {
-  Interpreter interpreter(variables);
+MarkedText Template::render(const Variables& variables, std::time_t now) const {
+  Interpreter interpreter(variables, now);
   try {
     return interpreter.render(body_);
   } catch (const Error& error) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ctime>
 #include <functional>
 #include <map>
 #include <string>
@@ -19,7 +20,8 @@ class Template {
  public:
   explicit Template(std::string_view source);
 
-  MarkedText render(const Variables& variables) const;
+  /// `now` is the time that `strftime_now` prints, in UTC.
+  MarkedText render(const Variables& variables, std::time_t now = 0) const;
 
  private:
   Body body_;
