@@ -24,7 +24,7 @@ compile reference -O1 src/backend/cpu/reference/kernels.cpp
 # Without Linux to ask, the dot product counts as present where the compiler is told so.
 compile base "-O1 -U__linux__ -march=armv8.2-a+dotprod" src/base/*.cpp src/support/files.cpp
 compile backend -O1 src/backend/*.cpp src/backend/cpu/*.cpp
-compile model "-O0 -ffunction-sections" src/model/*.cpp
+compile model "-O0 -ffunction-sections" src/model/*.cpp src/model/layers/*.cpp src/formats/tensor_source.cpp
 compile gtest -O0 $GTEST/googletest/src/gtest{-all,_main}.cc $GTEST/googlemock/src/gmock-all.cc
 compile backend_tests -Og tests/backend/*_test.cpp
 compile model_tests -O0 tests/model/*_test.cpp tests/base/system_test.cpp

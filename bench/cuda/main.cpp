@@ -24,13 +24,14 @@ constexpr ModelLimits kLimits{
 
 struct Shape {
   std::string_view name;
-  ModelConfig config;
+  LlamaSizes sizes;
+  bool tied;
 };
 
 // SmolLM2-1.7B and Llama 3 8B.
 std::vector<Shape> shapes() {
-  return {{"1.7B", {"llama", 49152, 2048, 8192, 24, 32, 32, 64, 8192, 1e-5F, true}},
-          {"8B", {"llama", 128256, 4096, 14336, 32, 32, 8, 128, 8192, 1e-5F, false}}};
+  return {{"1.7B", {49152, 2048, 8192, 24, 32, 32, 64, 8192}, true},
+          {"8B", {128256, 4096, 14336, 32, 32, 8, 128, 8192}, false}};
 }
 
 struct Ceilings {
@@ -39,7 +40,7 @@ struct Ceilings {
 };
 
 /// What a prompt needs: attention is causal, and the last layer stops once it has attended.
-double prompt_operations(const ModelConfig& c) {
+double prompt_operations(const LlamaSizes& c) {
   const double queries = c.query_heads * c.head_size;
   const double qkv = c.hidden_size * (queries + 2.0 * c.kv_heads * c.head_size);
   const double attention = queries * kLongPrompt;
@@ -98,12 +99,10 @@ double checking_seconds(Model& model, int rows) {
   });
 }
 
-void print_figures(Backend& backend, const std::shared_ptr<const Weights>& weights, WeightType type,
-                   const Ceilings& ceilings) {
-  const ModelConfig& config = weights->config;
-  const std::size_t table = backend.matrix_bytes(config.vocabulary, config.hidden_size, type);
-  const std::size_t streamed = weights->bytes - (config.tied_embeddings ? 0 : table);
-  const auto model = make_decoder(backend, weights, kKvType, kLimits);
+void print_figures(Backend& backend, const std::shared_ptr<const Weights>& weights,
+                   const LlamaSizes& config, const Ceilings& ceilings) {
+  const std::size_t streamed = weights->bytes - weights->embedding_bytes;
+  const auto model = make_decoder(backend, weights, {kKvType}, kLimits);
   Streams engine(*model);
 
   const double one = engine.step_seconds(1);
@@ -129,11 +128,13 @@ void run(WeightType type, bool profile) {
   fmt::print("{}: copies at {:.0f} GB/s, cuBLAS bf16 at {:.0f} TFLOP/s\n", backend->description(),
              ceilings.bandwidth / 1e9, ceilings.rate / 1e12);
   for (const Shape& shape : shapes()) {
+    Architecture model = llama_of(shape.sizes).build();
+    model.tied_embeddings = shape.tied;
     const auto weights = std::make_shared<const Weights>(
-        load_weights(*backend, *make_random_checkpoint(shape.config, 1), type));
+        load_weights(*backend, model, *make_random_checkpoint(model, 1), type));
     fmt::print("{}, {} weights\n", shape.name, type == WeightType::q8 ? "q8" : "bf16");
-    print_figures(*backend, weights, type, ceilings);
-    if (profile) print_profile(*backend, *weights, kKvType);
+    print_figures(*backend, weights, shape.sizes, ceilings);
+    if (profile) print_profile(*backend, *weights, shape.sizes, kKvType);
     std::fflush(stdout);
   }
 }

@@ -7,6 +7,7 @@
 
 #include "backend/backend.h"
 #include "base/numbers.h"
+#include "model/transformer.h"
 #include "model/weights.h"
 
 namespace paceline::bench {
@@ -57,6 +58,7 @@ double copy_bandwidth();
 double cublas_rate();
 
 /// Prints what each operation of a layer takes when run alone, back to back.
-void print_profile(Backend& backend, const Weights& weights, KvType kv_type);
+void print_profile(Backend& backend, const Weights& weights, const LlamaSizes& sizes,
+                   KvType kv_type);
 
 }  // namespace paceline::bench

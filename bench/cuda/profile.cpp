@@ -22,10 +22,10 @@ constexpr std::array<Load, 7> kLoads = {{{1, 1, 191},
 
 class Profiler {
  public:
-  Profiler(Backend& backend, const Weights& weights, KvType kv_type)
+  Profiler(Backend& backend, const Weights& weights, const LlamaSizes& sizes, KvType kv_type)
       : backend_(backend),
         weights_(weights),
-        config_(weights.config),
+        config_(sizes),
         kv_(backend.make_kv_store(
             {kv_type, config_.layers, config_.kv_heads, config_.head_size, kBlocks})),
         rotations_(random_rows(config_.head_size)),
@@ -38,26 +38,29 @@ class Profiler {
     fmt::print("  {:<26}{:>9}{:>11}{:>9}{:>9}\n", "microseconds a layer", "qkv", "attention",
                "output", "mlp");
     const auto attend = [&](int layer, int) {
-      backend_.attend(*pass_,
-                      {qkv_.get(), rotations_.get(), kv_.get(), layer, config_.query_heads,
-                       1 / std::sqrt(static_cast<float>(config_.head_size)), attended_.get()});
+      const KvWrite write{{qkv_.get(), config_.query_heads, rotations_.get()}, {kv_.get(), layer}};
+      backend_.attend(*pass_, {.queries = {qkv_.get(), 0, rotations_.get()},
+                               .query_heads = config_.query_heads,
+                               .cache = write.cache,
+                               .scale = 1 / std::sqrt(static_cast<float>(config_.head_size)),
+                               .output = attended_.get(),
+                               .write = &write});
     };
-    const auto qkv = [&](int layer, int rows) {
-      const LayerWeights& w = weights_.layers[layer];
-      backend_.project(*pass_, {residual_.get(), w.attention_norm.get(), config_.norm_epsilon,
-                                w.qkv.get(), qkv_.get(), false, rows});
+    // A Llama layer declares four matrices: into attention, out of it, into the MLP and out of it.
+    const auto project = [&](int layer, int matrix, const Rows& input, Rows& output, int rows) {
+      const bool is_input = matrix % 2 == 0;
+      backend_.project(
+          *pass_,
+          {&input, is_input ? &weights_.final_norm() : nullptr, weights_.architecture.norm_epsilon,
+           weights_.matrices[4 * layer + matrix][0].get(), &output, !is_input, rows});
     };
+    const auto qkv = [&](int layer, int rows) { project(layer, 0, *residual_, *qkv_, rows); };
     const auto output = [&](int layer, int rows) {
-      backend_.project(*pass_,
-                       {attended_.get(), nullptr, 0, weights_.layers[layer].attention_output.get(),
-                        residual_.get(), true, rows});
+      project(layer, 1, *attended_, *residual_, rows);
     };
     const auto mlp = [&](int layer, int rows) {
-      const LayerWeights& w = weights_.layers[layer];
-      backend_.project(*pass_, {residual_.get(), w.mlp_norm.get(), config_.norm_epsilon,
-                                w.gate_up.get(), gated_.get(), false, rows});
-      backend_.project(*pass_,
-                       {gated_.get(), nullptr, 0, w.down.get(), residual_.get(), true, rows});
+      project(layer, 2, *residual_, *gated_, rows);
+      project(layer, 3, *gated_, *residual_, rows);
     };
     for (int first = 0; first < kBlocks * kBlockTokens; first += kRows) fill_cache(first, attend);
     for (const Load& load : kLoads) {
@@ -105,7 +108,7 @@ class Profiler {
 
   Backend& backend_;
   const Weights& weights_;
-  const ModelConfig& config_;
+  LlamaSizes config_;
   std::unique_ptr<Picks> picks_ = backend_.make_picks();
   std::unique_ptr<Pass> pass_;
   std::unique_ptr<KvStore> kv_;
@@ -118,8 +121,9 @@ class Profiler {
 
 }  // namespace
 
-void print_profile(Backend& backend, const Weights& weights, KvType kv_type) {
-  Profiler(backend, weights, kv_type).print();
+void print_profile(Backend& backend, const Weights& weights, const LlamaSizes& sizes,
+                   KvType kv_type) {
+  Profiler(backend, weights, sizes, kv_type).print();
 }
 
 }  // namespace paceline::bench

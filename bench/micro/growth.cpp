@@ -8,6 +8,7 @@
 
 #include "model/decoder.h"
 #include "model/random_checkpoint.h"
+#include "model/transformer.h"
 
 namespace paceline {
 namespace {
@@ -30,17 +31,18 @@ Batch make_batch(int sequences, int context, int rows) {
 }
 
 std::unique_ptr<Model> make_model(Backend& backend) {
-  const ModelConfig config{"llama", 128256 / 8, 4096, 14336, 32 / 8, 32, 8, 128, kContext};
+  const Architecture shape =
+      llama_of({128256 / 8, 4096, 14336, 32 / 8, 32, 8, 128, kContext}).build();
   const auto weights = std::make_shared<Weights>(
-      load_weights(backend, *make_random_checkpoint(config, 1), WeightType::q8));
-  auto model = make_decoder(backend, weights, KvType::q8, kLimits);
+      load_weights(backend, shape, *make_random_checkpoint(shape, 1), WeightType::q8));
+  auto model = make_decoder(backend, weights, {KvType::q8}, kLimits);
 
   // Blocks that were never written would all be one cached page of zeros.
   model->forward(make_batch(1, 0, kBlockTokens));
   std::vector<SlotCopy> copies(kLimits.pool_blocks - 1);
   for (int i = 0; i < std::ssize(copies); ++i)
     copies[i] = {0, (i + 1) * kBlockTokens, kBlockTokens};
-  model->copy_kv(copies);
+  model->edit_cache(0, {copies});
   return model;
 }
 

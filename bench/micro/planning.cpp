@@ -26,7 +26,9 @@ struct Client : Job {
 class Traffic {
  public:
   explicit Traffic(int blocks)
-      : cache_(blocks, blocks), scheduler_(cache_, kRunning), clients_(kRunning + kWaiting) {
+      : cache_(CacheLayout(blocks), blocks),
+        scheduler_(cache_, kRunning),
+        clients_(kRunning + kWaiting) {
     for (Client& client : clients_) submit(client);
   }
 

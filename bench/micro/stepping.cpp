@@ -14,7 +14,8 @@ class IdleModel final : public Model {
   int vocabulary() const override { return 256; }
   const ModelLimits& limits() const override { return limits_; }
   void forward(const Batch& /*batch*/) override {}
-  void copy_kv(std::span<const SlotCopy> /*copies*/) override {}
+  const CacheLayout& cache_layout() const override { return layout_; }
+  void edit_cache(int /*group*/, const CacheEdits& /*edits*/) override {}
   void draw(std::span<const Draw> draws) override { drawn_ += draws.size(); }
   std::span<const Pick> read() override {
     picks_.assign(drawn_, {.token = 'a'});
@@ -24,6 +25,7 @@ class IdleModel final : public Model {
 
  private:
   ModelLimits limits_{.pool_blocks = 100000, .rows = 4096, .logit_rows = 512, .context = 8192};
+  CacheLayout layout_{limits_.pool_blocks};
   std::vector<Pick> picks_;
   std::size_t drawn_ = 0;
 };

@@ -4,6 +4,8 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
+#include <vector>
 
 #include "backend/sampling.h"
 #include "base/batch.h"
@@ -25,7 +27,7 @@ class Handle {
 class Matrix : public Handle {};   ///< Packed weights, [outputs, inputs].
 class Vector : public Handle {};   ///< Constant floats.
 class Rows : public Handle {};     ///< Activations: a row of floats for each row of a batch.
-class KvStore : public Handle {};  ///< Keys and values of every layer, addressed by Slot.
+class KvStore : public Handle {};  ///< Keys and values of some layers, addressed by Slot.
 class Picks : public Handle {};    ///< The answers to draws, until the host reads them.
 class Pass : public Handle {};     ///< One model's working state for the batch at hand.
 
@@ -38,16 +40,16 @@ enum class Fusion {
 /// The f of a gated matrix.
 enum class Gate { silu, gelu };
 
-/// What a back end may lack. Llama needs none of them, and no caller may use one that is absent.
+/// A layer's experts' matrices of one kind.
+using Bank = std::vector<std::unique_ptr<Matrix>>;
+
+/// What a back end may lack. A model that needs one that is absent is refused at load.
 enum class Feature {
-  coded_weights,   ///< WeightType::q4 and stored.
-  biases,          ///< Projection::bias.
-  gelu,            ///< Gate::gelu.
-  head_norms,      ///< Attention::query_norm and key_norm.
-  partial_rope,    ///< Attention::rotations that are narrower than a head, or null.
-  sliding_window,  ///< Attention::window.
-  scaling,         ///< Backend::scale.
-  experts,         ///< Backend::mix_experts.
+  coded_weights,  ///< WeightType::q4 and stored.
+  experts,        ///< Backend::route and mix_experts.
+  /// Memory that costs nothing until it is used, and Backend::discard_kv. Without it a model's
+  /// cache is flat.
+  cache_groups,
 };
 
 struct KvShape {
@@ -88,45 +90,66 @@ struct Scaling {
   int rows = 0;
 };
 
-struct Expert {
-  std::unique_ptr<Matrix> gate_up;
-  std::unique_ptr<Matrix> down;
+/// Picks each row's `chosen` experts of the highest scores, ties to the lowest id, and weighs them
+/// by the softmax of the scores.
+struct Routing {
+  const Rows* scores = nullptr;
+  int chosen = 0;
+  bool normalised = false;  ///< Whether the softmax is over the chosen experts alone.
+  Rows* routes = nullptr;   ///< The experts' ids in rising order, and then their shares.
+  int rows = 0;
 };
 
-/// Sends norm(input) through each row's `chosen` experts of the highest scores, ties to the lowest
-/// id. Adds their outputs, weighted by the softmax of the scores, in order of id to
-/// `output`, which may be `input`.
+/// Sends norm(input) through each row's experts, and adds up their shares in order of id.
 struct ExpertMix {
   const Rows* input = nullptr;
   const Vector* norm = nullptr;
   float norm_epsilon = 0;
-  const Rows* scores = nullptr;
-  std::span<const Expert> experts;
-  int chosen = 0;
-  bool normalised = false;  ///< Whether the softmax is over the chosen experts alone.
+  const Rows* routes = nullptr;
+  const Bank* gate_up = nullptr;
+  const Bank* down = nullptr;
   Gate gate = Gate::silu;
-  // Working memory of `rows` * `chosen` rows, as wide as the input and as an expert's gated output.
+  // Working memory with a row for each choice, as wide as the input and as a gated output.
   Rows* routed = nullptr;
   Rows* gated = nullptr;
-  Rows* output = nullptr;
+  Rows* output = nullptr;  ///< It may be `input`.
+  bool accumulate = false;
   int rows = 0;
 };
 
-/// Rotates each row's query and key, stores its key and value, then attends to all that it sees.
-struct Attention {
-  const Rows* qkv = nullptr;  ///< Query heads, then key heads, then value heads.
+/// Where one layer's keys and values are.
+struct KvLayer {
+  KvStore* store = nullptr;
+  int layer = 0;  ///< Within the store.
+  int group = 0;  ///< Whose blocks in a batch address it.
+};
+
+/// Queries or keys as they were projected. Each head is normed, and then rotated.
+struct ProjectedHeads {
+  const Rows* rows = nullptr;
+  int first_head = 0;
   /// With a width of 2n, element i of a head turns with element i + n, and any past 2n stay.
   const Rows* rotations = nullptr;
-  KvStore* kv = nullptr;
-  int layer = 0;
-  int query_heads = 0;
-  float scale = 0;
-  Rows* output = nullptr;
-  int window = 0;  ///< If not 0, a row sees no more positions than this, its own included.
-  // The weights of RMS norms over each head, which come before the rotation; or none.
-  const Vector* query_norm = nullptr;
-  const Vector* key_norm = nullptr;
+  const Vector* norm = nullptr;  ///< The weights of an RMS norm, or none.
   float norm_epsilon = 0;
+};
+
+/// Stores each row's key heads, and the value heads that follow them.
+struct KvWrite {
+  ProjectedHeads keys;
+  KvLayer cache;
+};
+
+/// Each row's queries attend to all that the row sees.
+struct Attention {
+  ProjectedHeads queries;
+  int query_heads = 0;
+  KvLayer cache;
+  float scale = 0;
+  int window = 0;  ///< If not 0, a row sees no more positions than this, its own included.
+  Rows* output = nullptr;
+  /// A write to the same cache that comes first, if any. That is quicker than `store_kv`.
+  const KvWrite* write = nullptr;
 };
 
 /// The operations that a model is written in.
@@ -146,7 +169,7 @@ class Backend {
 
   /// For the log: "avx512, 8 threads".
   virtual std::string description() const = 0;
-  virtual bool has(Feature /*feature*/) const { return false; }
+  virtual bool has(Feature feature) const = 0;
   /// Whether `draw` heeds Draw::allowed. If not, callers go through MaskEdits.
   virtual bool draws_with_masks() const { return false; }
   virtual std::size_t available_bytes() const = 0;
@@ -171,7 +194,7 @@ class Backend {
   virtual void run(Pass& pass, const Batch& batch, const Picks& picks,
                    FunctionRef<void()> operations) = 0;
 
-  // These seven are called from inside `run`.
+  // These are called from inside `run`.
 
   /// Looks up each row's token among the outputs of `table`.
   virtual void embed(Pass& pass, const Matrix& table, Rows& output) = 0;
@@ -181,18 +204,25 @@ class Backend {
   virtual void attend(Pass& pass, const Attention& attention) = 0;
   /// Copies the batch's logit rows to the first rows of `output`.
   virtual void gather_logit_rows(Pass& pass, const Rows& input, Rows& output) = 0;
-  // Unless a back end has their Feature, these throw.
-  virtual void scale(Pass& pass, const Scaling& scaling);
+  virtual void scale(Pass& pass, const Scaling& scaling) = 0;
+  // Unless a back end has its own of these, they throw.
+  virtual void store_kv(Pass& pass, const KvWrite& write);
+  virtual void route(Pass& pass, const Routing& routing);
   virtual void mix_experts(Pass& pass, const ExpertMix& mix);
 
-  /// No copy reads or writes a slot that another in the same list writes.
+  /// With Feature::cache_groups the copies are made in order, and otherwise in any.
   virtual void copy_kv(KvStore& kv, std::span<const SlotCopy> copies) = 0;
+  /// Gives back a block's memory, until it is next written.
+  virtual void discard_kv(KvStore& kv, BlockId block);
 
   /// Appends one pick for each draw. Picks are numbered from 0, and anew after each `read`.
   virtual void draw(const Rows& logits, std::span<const Draw> draws, Picks& picks) = 0;
   /// The read-back: every pick since the last one. They stay valid until the next `draw`.
   virtual std::span<const Pick> read(Picks& picks) = 0;
 };
+
+/// For a refusal: "a mixture of experts".
+std::string_view describe(Feature feature);
 
 struct BackendOptions {
   std::string device = "cpu";

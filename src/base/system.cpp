@@ -199,6 +199,12 @@ Pages& Pages::operator=(Pages&& other) noexcept {
   return *this;
 }
 
+void Pages::discard(std::size_t offset, std::size_t bytes) {
+  const std::size_t first = round_up(offset, page_bytes());
+  const std::size_t end = (offset + bytes) / page_bytes() * page_bytes();
+  if (first < end) ::madvise(data_ + first, end - first, MADV_DONTNEED);
+}
+
 Pages::~Pages() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }

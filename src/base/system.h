@@ -33,6 +33,8 @@ class Pages {
 
   std::byte* data() const { return data_; }
   std::size_t size() const { return size_; }
+  /// Gives back the whole pages in a range. What they held is lost.
+  void discard(std::size_t offset, std::size_t bytes);
 
  private:
   std::byte* data_ = nullptr;

@@ -7,13 +7,15 @@
 
 namespace paceline {
 
+std::size_t TensorView::stored_row(std::size_t index) const {
+  if (interleaved_rows == 0) return index;
+  const std::size_t half = interleaved_rows / 2;
+  const std::size_t within = index % interleaved_rows;
+  return index - within + within % half * 2 + within / half;
+}
+
 const std::byte* TensorView::row(std::size_t index) const {
-  if (interleaved_rows > 0) {
-    const std::size_t half = interleaved_rows / 2;
-    const std::size_t within = index % interleaved_rows;
-    index += within % half * 2 + within / half - within;
-  }
-  return data + index * stored_bytes(type, shape.back());
+  return data + stored_row(index) * stored_bytes(type, shape.back());
 }
 
 void read_floats(const TensorView& tensor, std::size_t first, std::size_t count, float* out) {

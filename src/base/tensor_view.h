@@ -17,7 +17,8 @@ struct TensorView {
   /// the query and key heads of some families.
   int interleaved_rows = 0;
 
-  /// Where a row of a matrix is stored.
+  /// Where a row of a matrix, or an element of a vector, is among those stored.
+  std::size_t stored_row(std::size_t index) const;
   const std::byte* row(std::size_t index) const;
 };
 

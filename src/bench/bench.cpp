@@ -45,17 +45,27 @@ std::vector<Work> work_that_fits(int context, int pool_blocks) {
   return all;
 }
 
+/// The blocks of a sequence that no other shares. Windows are not freed here.
+GroupBlocks blocks_of(const CacheLayout& layout, const Work& work, int sequence) {
+  GroupBlocks blocks;
+  for (int group = 0; group < layout.size(); ++group) {
+    const int count = layout[group].is_state() ? 1 : work.blocks_each();
+    blocks[group].resize(count);
+    std::iota(blocks[group].begin(), blocks[group].end(), sequence * count);
+  }
+  return blocks;
+}
+
 double time_pass(Model& model, const Work& work) {
-  Batch batch(model.limits().pool_blocks);
-  std::vector<BlockId> blocks(work.blocks_each());
+  Batch batch(model.cache_layout());
   std::vector<TokenId> tokens(work.rows);
   std::vector<Draw> draws;
   for (int sequence = 0; sequence < work.sequences; ++sequence) {
-    std::iota(blocks.begin(), blocks.end(), sequence * work.blocks_each());
     for (int i = 0; i < work.rows; ++i) {
       tokens[i] = static_cast<TokenId>(mix_bits(sequence + i) % model.vocabulary());
     }
-    int row = batch.add_sequence(blocks, work.context, tokens);
+    int row =
+        batch.add_sequence(blocks_of(model.cache_layout(), work, sequence), work.context, tokens);
     draws.push_back({.logit_row = batch.want_logits(row)});
     for (int guess = 0; sequence == 0 && guess < work.guesses; ++guess) {
       row = batch.add_draft(tokens[0], row);
@@ -76,41 +86,40 @@ void fill_pool(Model& model) {
   for (int block = 1; block < model.limits().pool_blocks; ++block) {
     copies.push_back({0, block * kBlockTokens, kBlockTokens});
   }
-  model.copy_kv(copies);
+  for (int group = 0; group < model.cache_layout().size(); ++group) {
+    model.edit_cache(group, {copies});
+  }
 }
 
 /// Multiplications and additions with weights. The last layer's second half and the head see only
 /// the rows that want logits.
-double operations_of(const ModelConfig& config, const Work& work) {
-  const double hidden = config.hidden_size;
-  const double qkv = hidden * (config.query_heads + 2 * config.kv_heads) * config.head_size;
-  const ExpertConfig& experts = config.experts;
+double operations_of(const Architecture& model, const Work& work) {
   const int logit_rows = work.sequences + work.guesses;
-  double products = logit_rows * hidden * config.vocabulary;
-  for (int layer = 0; layer < config.layers; ++layer) {
-    const double mlp = config.has_experts(layer)
-                           ? experts.count + 3.0 * experts.chosen * experts.mlp_size
-                           : 3.0 * config.mlp_size;
-    const double rest = hidden * (config.query_heads * config.head_size + mlp);
-    products +=
-        work.tokens() * qkv + (layer + 1 < config.layers ? work.tokens() : logit_rows) * rest;
+  double products = 1.0 * logit_rows * model.hidden_size * model.vocabulary;
+  for (int index = 0; index < std::ssize(model.matrices); ++index) {
+    const MatrixSpec& matrix = model.matrices[index];
+    const double rows = index < model.last_mixed.index ? work.tokens() : logit_rows;
+    for (const TensorSpec& tensor : matrix.layouts.front()) {
+      products += rows * matrix.chosen * static_cast<double>(tensor.shape[0] * tensor.shape[1]);
+    }
   }
   return 2 * products;
 }
 
 /// The weights, keys and values that a step reads. Of an embedding that is not also the head, it
 /// reads next to nothing. Rows are taken to choose their experts evenly and independently.
-double bytes_of(const Weights& weights, std::size_t block_bytes, const Work& work) {
-  const ModelConfig& config = weights.config;
+double bytes_of(const Weights& weights, const CacheLayout& layout, const Work& work) {
+  const std::vector<MatrixSpec>& matrices = weights.architecture.matrices;
   auto bytes = static_cast<double>(weights.bytes - weights.embedding_bytes);
-  if (const ExpertConfig& experts = config.experts; experts.count > 0) {
-    const double missed = 1 - static_cast<double>(experts.chosen) / experts.count;
-    bytes -= static_cast<double>(weights.expert_bytes) * std::pow(missed, work.tokens());
+  if (const MatrixSpec& experts = *std::ranges::max_element(matrices, {}, &MatrixSpec::bank);
+      experts.bank > 0) {
+    const double missed = 1 - static_cast<double>(experts.chosen) / experts.bank;
+    bytes -= static_cast<double>(weights.bank_bytes) * std::pow(missed, work.tokens());
   }
-  const double token_bytes = static_cast<double>(block_bytes) / kBlockTokens / config.layers;
-  for (int layer = 0; layer < config.layers; ++layer) {
-    const int window = config.has_window(layer) ? config.sliding_window : work.context;
-    bytes += token_bytes * work.sequences * std::min(window, work.context);
+  for (int group = 0; group < layout.size(); ++group) {
+    const int window = layout[group].window > 0 ? layout[group].window : work.context;
+    const double blocks = 1.0 * std::min(window, work.context) / kBlockTokens;
+    bytes += blocks * work.sequences * static_cast<double>(layout[group].block_bytes);
   }
   return bytes;
 }
@@ -155,18 +164,19 @@ std::string measure(const std::string& name, const EngineOptions& options,
   Tuning tuning = tune(options);
   const BackendOptions machine = {options.device, options.threads.value_or(0), options.isa};
   const auto backend = make_backend(machine);
-  const auto checkpoint = open_checkpoint(resolve_model(name, ModelFiles::all, options.reporter));
-  tuning = tune(options, *checkpoint);
-  const auto weights =
-      std::make_shared<Weights>(load_weights(*backend, *checkpoint, tuning.weights));
-  const ModelConfig& config = weights->config;
+  const OpenModel files = open_model(resolve_model(name, ModelFiles::all, options.reporter));
+  tuning = tune(options, files);
+  const Architecture& architecture = files.architecture;
+  const int context = context_limit(architecture, options);
+  const auto weights = std::make_shared<Weights>(
+      load_weights(*backend, architecture, *files.checkpoint, tuning.weights));
 
-  const std::size_t block_bytes = kv_block_bytes(*backend, config, tuning.kv_type);
+  const CacheOptions cache{.kv_type = tuning.kv_type};
+  const std::size_t block_bytes = CachePlan(*backend, architecture, context, cache).block_bytes();
   const auto blocks = static_cast<int>(
       std::clamp<std::size_t>(backend->available_bytes() / 2 / block_bytes, 1, 130));
-  const int context = context_limit(config, options);
   TimedBackend timed(*backend, *weights->head);
-  const auto model = make_decoder(timed, weights, tuning.kv_type, {blocks, 512, 32, context});
+  const auto model = make_decoder(timed, weights, cache, {blocks, 512, 32, context});
   fill_pool(*model);
 
   // Everything takes turns, because a shared machine's speed drifts.
@@ -197,8 +207,8 @@ std::string measure(const std::string& name, const EngineOptions& options,
   if (probe) table += fmt::format("{:>15}{:>10}{:>10}", "layers", "attention", "head");
   table += '\n';
   for (const Work& work : all_work) {
-    table += speed_cells(work, bytes_of(*weights, block_bytes, work), operations_of(config, work),
-                         limits);
+    table += speed_cells(work, bytes_of(*weights, model->cache_layout(), work),
+                         operations_of(architecture, work), limits);
     if (probe) table += part_cells(work);
     table += '\n';
   }

@@ -28,6 +28,11 @@ class TimedBackend final : public Backend {
     inner_.project(pass, projection);
     (projection.weights == &head_ ? times_.head : times_.layers) += stopwatch.seconds();
   }
+  void route(Pass& pass, const Routing& routing) override {
+    const Stopwatch stopwatch;
+    inner_.route(pass, routing);
+    times_.layers += stopwatch.seconds();
+  }
   void mix_experts(Pass& pass, const ExpertMix& mix) override {
     const Stopwatch stopwatch;
     inner_.mix_experts(pass, mix);

@@ -6,14 +6,15 @@ namespace paceline {
 
 BlockId BlockPool::allocate() {
   assert(free() > 0);
+  std::vector<BlockId>& used = dirty_.empty() ? cleaned_ : dirty_;
   auto block = static_cast<BlockId>(blocks_.size());
-  if (recycled_.empty()) {
+  if (used.empty()) {
     blocks_.emplace_back();
   } else {
-    block = recycled_.back();
-    recycled_.pop_back();
+    block = used.back();
+    used.pop_back();
   }
-  blocks_[block].holders = 1;
+  blocks_[block] = {.holders = 1};
   ++held_;
   return block;
 }
@@ -24,27 +25,33 @@ void BlockPool::hold(BlockId block) {
   ++held_;
 }
 
-void BlockPool::release(BlockId block, bool keep) {
+bool BlockPool::release(BlockId block, std::uint64_t now) {
   assert(holders(block) > 0);
-  if (--blocks_[block].holders > 0) return;
+  if (--blocks_[block].holders > 0) return false;
   --held_;
-  if (!keep) {
-    recycled_.push_back(block);
-    return;
+  if (!blocks_[block].kept) {
+    dirty_.push_back(block);
+    return true;
   }
-  blocks_[block].older = newest_;
-  blocks_[block].newer = kNoBlock;
+  blocks_[block] = {.kept = true, .older = newest_, .cached_at = now};
   (newest_ == kNoBlock ? oldest_ : blocks_[newest_].newer) = block;
   newest_ = block;
   ++cached_;
+  return false;
 }
 
 BlockId BlockPool::evict() {
   assert(cached_ > 0);
   const BlockId block = oldest_;
   uncache(block);
-  recycled_.push_back(block);
+  dirty_.push_back(block);
   return block;
+}
+
+BlockId BlockPool::clean() {
+  cleaned_.push_back(dirty_.back());
+  dirty_.pop_back();
+  return cleaned_.back();
 }
 
 void BlockPool::uncache(BlockId block) {

@@ -3,72 +3,86 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <vector>
 
-#include "cache/block_pool.h"
-#include "cache/prefix_index.h"
+#include "base/batch.h"
+#include "base/function_ref.h"
+#include "cache/block_table.h"
+#include "cache/cache_memory.h"
 
 namespace paceline {
 
-/// Where one sequence's keys and values are. Only a KvCache changes it.
-struct BlockTable {
-  Tenant tenant = 0;
-  std::vector<BlockId> blocks;
-  int computed = 0;  ///< Leading tokens whose keys and values the blocks hold.
-
-  int capacity() const { return static_cast<int>(blocks.size()) * kBlockTokens; }
+/// How far the full group knows some tokens. Tables that have the same match have the same hashes.
+struct PrefixMatch {
+  int length = 0;
+  std::optional<std::uint64_t> last_block;  ///< Set if the other groups could not serve as much.
+  std::optional<std::uint64_t> next_block;  ///< Set if the tokens fill another.
 };
 
-/// The bookkeeping of the paged KV cache: it says which slots to use and to copy, and never sees
-/// a tensor.
+/// The bookkeeping of the paged cache: it says which slots to use and to copy, and never sees a
+/// tensor. Amounts of memory are bytes.
 ///
 /// Every full block of computed tokens is in the prefix index, once, and is never written again.
-/// A part-filled block is shared only by forks, and is copied before one of them writes to it.
+/// A part-filled block is shared only by forks, and a state by forks and the index. Either is
+/// copied before one of them writes to it.
 class KvCache {
  public:
-  /// At most `max_cached` blocks are kept for prefixes that no sequence holds.
-  KvCache(int total_blocks, int max_cached);
+  /// At most `max_cached` bytes are kept for prefixes that no sequence holds.
+  KvCache(CacheLayout layout, std::size_t max_cached);
+  KvCache(const KvCache&) = delete;
+  KvCache& operator=(const KvCache&) = delete;
 
-  const BlockPool& pool() const { return pool_; }
-  /// Blocks that can be had without taking any from a sequence.
-  int available() const { return pool_.free() + pool_.cached(); }
+  const CacheLayout& layout() const { return layout_; }
+  const CacheMemory& memory() const { return memory_; }
+  const PrefixIndex& index() const { return index_; }
+  std::size_t available() const { return memory_.available(); }
 
-  /// Extends what the table has computed with the indexed blocks that spell `tokens`.
-  void adopt(BlockTable& table, std::span<const TokenId> tokens);
-  /// How many of the blocks that an empty table would adopt are held by others, and so cost
-  /// nothing.
-  int blocks_in_common(Tenant tenant, std::span<const TokenId> tokens) const;
-  /// Equal for two tables that would compute the same full block of their `tokens` next.
-  static std::optional<std::uint64_t> next_block_hash(const BlockTable& table,
-                                                      std::span<const TokenId> tokens);
+  /// Extends what the table has computed to the longest prefix of `tokens` that every group serves.
+  PrefixMatch adopt(BlockTable& table, std::span<const TokenId> tokens);
+  /// How much of the full group's match with `tokens` is held by others, and so costs nothing.
+  std::size_t bytes_in_common(Tenant tenant, std::span<const TokenId> tokens) const;
 
-  /// How many available blocks `reserve` would take.
-  int blocks_needed(const BlockTable& table, int length) const;
-  /// Makes the slots from `computed` to `length` the table's own to write. The blocks must be
-  /// available, and any copy that this adds to `copies` must be made first.
-  void reserve(BlockTable& table, int length, std::vector<SlotCopy>& copies);
-  /// Stretches a reservation towards `length`, as far as blocks are available. Returns how far.
+  /// The most that the table will hold beyond now on its way to `length`, `chunk` tokens a pass.
+  std::size_t bytes_to_reach(const BlockTable& table, int length, int chunk) const;
+  /// Where a pass that aims at `length` should stop, so that no snapshot is missed.
+  int stop_before(const BlockTable& table, int length) const;
+  /// How much of what is available `reserve` would take.
+  std::size_t bytes_needed(const BlockTable& table, int length) const;
+  /// Makes the slots from `computed` to `length`, and the states, the table's own to write.
+  void reserve(BlockTable& table, int length);
+  /// Stretches a reservation towards `length`, as far as memory is available. Returns how far.
   int stretch(BlockTable& table, int length);
-  /// Records that `tokens` are computed, and indexes the blocks that they filled.
+  /// Moves the guesses on the way to `last_row` from scratch into a reservation, as far as it can
+  /// be stretched. Returns how many tokens the table then holds.
+  int keep_guesses(BlockTable& table, const Batch& batch, int last_row);
+  /// Records that `tokens` are computed. Indexes what they filled, and lets go of what slid out.
   void commit(BlockTable& table, std::span<const TokenId> tokens);
 
   /// A second holder of all that the table has computed.
   BlockTable fork(const BlockTable& table);
-  /// Gives up the last block, and the tokens computed in it.
-  void drop_last_block(BlockTable& table);
+  /// Gives up as little as the layout allows: the last block if it is flat, and otherwise all.
+  void shrink(BlockTable& table);
   void release(BlockTable& table);
-  /// Frees every block that is only cached.
+  /// Frees every block that is only cached, and forgets the edits.
   void evict_all();
 
- private:
-  bool must_copy(const BlockTable& table) const;
-  BlockId take_block();
-  void release_block(BlockId block);
-  void point_at(BlockTable& table, int index, BlockId block);
+  /// Hands over the edits that have gathered. They must be made before the next pass.
+  void take_edits(FunctionRef<void(int group, const CacheEdits& edits)> make);
 
-  BlockPool pool_;
+ private:
+  void take_over(BlockTable& table, std::span<const NodeId> chain);
+  /// The block that the table's next token would change, if it has one yet; or else -1.
+  int open_index(const BlockTable& table, int group) const;
+  bool shares_open_block(const BlockTable& table, int group) const;
+  void own_open_block(BlockTable& table, int group);
+  void publish(BlockTable& table, int group, int index);
+  void slide(BlockTable& table, int before);
+  void move_prefix(BlockTable& table, NodeId held);
+
+  CacheLayout layout_;
   PrefixIndex index_;
-  int max_cached_;
+  CacheMemory memory_;
+  std::array<CacheEdits, kMaxCacheGroups> edits_;
+  std::vector<NodeId> chain_;  ///< Kept for its memory alone.
 };
 
 }  // namespace paceline

@@ -1,6 +1,5 @@
 #include "cache/prefix_index.h"
 
-#include <bit>
 #include <utility>
 
 namespace paceline {
@@ -19,30 +18,57 @@ std::uint64_t PrefixKey::hash() const {
   return state;
 }
 
-PrefixIndex::PrefixIndex(int total_blocks)
-    : buckets_(std::bit_ceil(static_cast<std::size_t>(total_blocks)), kNoBlock) {}
-
-BlockId PrefixIndex::find(const PrefixKey& key) const {
-  BlockId block = buckets_[bucket_of(key)];
-  while (block != kNoBlock && entries_[block].key != key) block = entries_[block].next;
-  return block;
+NodeId PrefixIndex::find(const PrefixKey& key) const {
+  const auto found = ids_.find(key);
+  return found == ids_.end() ? kNoNode : found->second;
 }
 
-bool PrefixIndex::contains(BlockId block) const {
-  return std::cmp_less(block, entries_.size()) && entries_[block].present;
+NodeId PrefixIndex::hold(const PrefixKey& key) {
+  if (unused_.empty()) {
+    unused_.push_back(static_cast<NodeId>(nodes_.size()));
+    nodes_.emplace_back();
+  }
+  const auto [entry, is_new] = ids_.try_emplace(key, unused_.back());
+  Node& node = nodes_[entry->second];
+  if (is_new) {
+    unused_.pop_back();
+    node.key = &entry->first;
+    node.blocks.fill(kNoBlock);
+    hold(key.parent);
+  }
+  ++node.uses;
+  return entry->second;
 }
 
-void PrefixIndex::insert(BlockId block, const PrefixKey& key) {
-  if (std::cmp_greater_equal(block, entries_.size())) entries_.resize(block + 1);
-  entries_[block] = {key, std::exchange(buckets_[bucket_of(key)], block), true};
+void PrefixIndex::hold(NodeId node) {
+  if (node != kEmptyPrefix) ++nodes_[node].uses;
 }
 
-void PrefixIndex::erase(BlockId block) {
-  Entry& entry = entries_[block];
-  BlockId* link = &buckets_[bucket_of(entry.key)];
-  while (*link != block) link = &entries_[*link].next;
-  *link = entry.next;
-  entry.present = false;
+void PrefixIndex::release(NodeId node) {
+  while (node != kEmptyPrefix && --nodes_[node].uses == 0) {
+    unused_.push_back(node);
+    const auto entry = ids_.find(*nodes_[node].key);
+    node = entry->first.parent;
+    ids_.erase(entry);
+  }
+}
+
+bool PrefixIndex::contains(int group, BlockId block) const {
+  return std::cmp_less(block, owners_[group].size()) && owners_[group][block] != kNoNode;
+}
+
+void PrefixIndex::attach(NodeId node, int group, BlockId block) {
+  std::vector<NodeId>& owners = owners_[group];
+  if (std::cmp_greater_equal(block, owners.size())) owners.resize(block + 1, kNoNode);
+  owners[block] = node;
+  nodes_[node].blocks[group] = block;
+  hold(node);
+}
+
+void PrefixIndex::detach(int group, BlockId block) {
+  const NodeId node = std::exchange(owners_[group][block], kNoNode);
+  nodes_[node].blocks[group] = kNoBlock;
+  release(node);
 }
 
 }  // namespace paceline

@@ -17,37 +17,46 @@ std::optional<int> find_child(std::span<const Batch::Row> rows, int parent, int 
 
 void Walk::clear() {
   walkers_.clear();
-  draws_.clear();
   asking_.clear();
 }
 
-int Walk::add(const Tree& tree) {
+int Walk::add(const Tree& tree, std::vector<Draw>& draws) {
   const auto index = static_cast<int>(walkers_.size());
   walkers_.push_back({tree, tree.root_row});
-  ask(index);
+  ask(index, tree.root_logit_row, draws);
   return index;
 }
 
-void Walk::advance(const Batch& batch, std::span<const Pick> picks) {
+void Walk::run_ahead(int index, int logit_row, std::vector<Draw>& draws) {
+  ++walkers_[index].ahead;
+  ask(index, logit_row, draws);
+}
+
+void Walk::advance(const Batch& batch, std::span<const Pick> picks, std::vector<Draw>& draws) {
   answered_.swap(asking_);
   asking_.clear();
-  draws_.clear();
-  for (std::size_t i = 0; i < answered_.size(); ++i) {
-    auto& [tree, row] = walkers_[answered_[i]];
-    tree.sequence->append(picks[i]);
-    if (picks[i].failed) continue;
-    const auto child = find_child(batch.rows(), row, tree.root_row + tree.guesses, picks[i].token);
+  draws.clear();
+  for (const auto [index, number] : answered_) {
+    Walker& walker = walkers_[index];
+    const Tree& tree = walker.tree;
+    const Pick& pick = picks[number];
+    if (tree.sequence->finish()) continue;  // It ran ahead, past a stop.
+    tree.sequence->append(pick);
+    if (pick.failed) continue;
+    const auto child =
+        find_child(batch.rows(), walker.row, tree.root_row + tree.guesses, pick.token);
     if (!child) continue;
-    row = *child;
+    walker.row = *child;
     tree.sequence->mark_drafted();
-    if (!tree.sequence->finish()) ask(answered_[i]);
+    if (!tree.sequence->finish()) ask(index, tree.root_logit_row + *child - tree.root_row, draws);
   }
 }
 
-void Walk::ask(int index) {
-  const auto& [tree, row] = walkers_[index];
-  draws_.push_back(tree.sequence->next_draw(tree.root_logit_row + row - tree.root_row));
-  asking_.push_back(index);
+void Walk::ask(int index, int logit_row, std::vector<Draw>& draws) {
+  Walker& walker = walkers_[index];
+  walker.pick = static_cast<int>(draws.size());
+  draws.push_back(walker.tree.sequence->next_draw(logit_row, walker.ahead));
+  asking_.push_back({index, walker.pick});
 }
 
 }  // namespace paceline

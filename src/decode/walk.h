@@ -13,6 +13,10 @@ namespace paceline {
 /// A sequence draws its next token at the root, just as it would with no tree. If a child guessed
 /// that token, the child's logits are the ones that the next step would have computed, so the
 /// sequence draws again there. That is the whole acceptance rule: it cannot change the output.
+///
+/// A sequence without guesses may instead run ahead, feeding each pick to another pass unread.
+///
+/// The functions here add their questions to `draws`, whose indices are the numbers of the picks.
 class Walk {
  public:
   /// Where a sequence is in the batch. Its guesses follow its root, in rows and in logit rows.
@@ -24,13 +28,16 @@ class Walk {
   };
 
   void clear();
-  /// Returns the index by which to ask where the sequence stopped.
-  int add(const Tree& tree);
+  /// Returns the index by which the other functions know the sequence.
+  int add(const Tree& tree, std::vector<Draw>& draws);
 
-  /// One for each sequence that is still walking; none once the walk is over.
-  std::span<const Draw> draws() const { return draws_; }
-  /// Takes the answers to `draws`.
-  void advance(const Batch& batch, std::span<const Pick> picks);
+  /// What stands for the sequence's newest pick in a batch.
+  TokenId unread_token(int index) const { return token_of_pick(walkers_[index].pick); }
+  /// Asks for the token after that one, which a later pass has put the logits of in `logit_row`.
+  void run_ahead(int index, int logit_row, std::vector<Draw>& draws);
+
+  /// Takes the answers to `draws`, and replaces those with the next. None is left at the end.
+  void advance(const Batch& batch, std::span<const Pick> picks, std::vector<Draw>& draws);
 
   /// The row of the deepest accepted guess, or else the root's.
   int last_row(int index) const { return walkers_[index].row; }
@@ -39,14 +46,19 @@ class Walk {
   struct Walker {
     Tree tree;
     int row;
+    int pick = 0;
+    int ahead = 0;
+  };
+  struct Question {
+    int walker;
+    int pick;
   };
 
-  void ask(int index);
+  void ask(int index, int logit_row, std::vector<Draw>& draws);
 
   std::vector<Walker> walkers_;
-  std::vector<Draw> draws_;
-  std::vector<int> asking_;  ///< The walker behind each draw.
-  std::vector<int> answered_;
+  std::vector<Question> asking_;
+  std::vector<Question> answered_;
 };
 
 }  // namespace paceline

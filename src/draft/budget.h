@@ -3,10 +3,18 @@
 #include <span>
 #include <vector>
 
+#include "draft/cost_model.h"
+#include "draft/drafter.h"
 #include "draft/guess_tree.h"
-#include "draft/speculator.h"
 
 namespace paceline {
+
+/// The step that guesses would join.
+struct StepOutlook {
+  PassSize planned;    ///< The pass without any guess.
+  int spare_rows = 0;  ///< Each guess takes a row and a logit row.
+  bool prompts_waiting = false;
+};
 
 /// Decides, for one step, which guesses are worth a row.
 ///

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -8,6 +10,9 @@
 #include "base/batch.h"
 
 namespace paceline {
+
+/// Seconds on a monotonic clock. Tests inject their own.
+using Clock = std::function<double()>;
 
 /// Names one sequence for as long as it runs. Never reused.
 using SequenceId = std::uint64_t;

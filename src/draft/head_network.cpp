@@ -35,9 +35,8 @@ class HeadNetwork final : public Network {
     if (length == 0 || sequence.computed < length) return std::nullopt;
     Track& track = tracks_[sequence.id];
     track.outputs.clear();
-    if (!head_->attends()) return 1;
-    track.computed = std::min(track.computed, length - 1);
-    if (pool_.fits(track, length)) return length - track.computed;
+    track.computed = head_->attends() ? std::min(track.computed, length - 1) : length - 1;
+    if (!head_->attends() || pool_.fits(track, length)) return length - track.computed;
     pool_.release(track);  // Its blocks may let the others go on.
     return std::nullopt;
   }
@@ -94,9 +93,19 @@ class HeadNetwork final : public Network {
   }
 
   void lay_out_roots(std::span<const Tip> tips) {
-    const int share = head_->limits().rows / static_cast<int>(tips.size());
     for (int index = 0; index < std::ssize(tips); ++index) {
-      if (catch_up(*tips[index].sequence, track_of(tips[index]), share)) served_.push_back(index);
+      const SequenceView& sequence = *tips[index].sequence;
+      Track& track = track_of(tips[index]);
+      const auto compute = [&](int end) {
+        clear_batch();
+        add_true_rows(sequence, track, end);
+        start_states();
+        head_->forward(batch_, states_, {});
+      };
+      if (!head_->attends() ||
+          pool_.catch_up(track, length_of(sequence), static_cast<int>(tips.size()), compute)) {
+        served_.push_back(index);
+      }
     }
     if (served_.empty()) return;
 
@@ -108,23 +117,6 @@ class HeadNetwork final : public Network {
     start_states();
     for (std::size_t i = 0; i < served_.size(); ++i)
       track_of(tips[served_[i]]).root_input = state_at(states_, batch_.logit_rows()[i]);
-  }
-
-  /// Works off a backlog until what is left fits `share` rows. Returns false if there is no room.
-  bool catch_up(const SequenceView& sequence, Track& track, int share) {
-    const int length = length_of(sequence);
-    if (!head_->attends()) {
-      track.computed = length - 1;
-      return true;
-    }
-    if (!pool_.reserve(track, length)) return false;
-    while (length - track.computed > share) {
-      clear_batch();
-      add_true_rows(sequence, track, std::min(length - 1, track.computed + head_->limits().rows));
-      start_states();
-      head_->forward(batch_, states_, {});
-    }
-    return true;
   }
 
   /// Adds the positions up to `end`, and their features. Returns the last row.

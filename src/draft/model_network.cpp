@@ -33,7 +33,7 @@ class ModelNetwork final : public Network {
       track.tokens.push_back(token < model_->vocabulary() ? token : 0);
     }
     track.verified = track.length();
-    if (pool_.fits(track, track.length())) return track.backlog();
+    if (pool_.fits(track, track.length())) return track.length() - track.computed;
     pool_.release(track);  // Its blocks may let the others go on.
     return std::nullopt;
   }
@@ -44,16 +44,21 @@ class ModelNetwork final : public Network {
       const auto& [sequence, tree, node] = tips[index];
       Track& track = tracks_.at(sequence->id);
       if (node != GuessTree::kRoot) track.tokens.push_back(tree->nodes()[node].token);
-      if (!pool_.reserve(track, track.length())) continue;
-      catch_up(track, model_->limits().rows / static_cast<int>(tips.size()));
-      served_.emplace_back(index, &track);
+      const auto compute = [&](int end) {
+        batch_.clear();
+        add_rows(track, end);
+        model_->forward(batch_);
+      };
+      if (pool_.catch_up(track, track.length(), static_cast<int>(tips.size()), compute)) {
+        served_.emplace_back(index, &track);
+      }
     }
     if (served_.empty()) return;
 
     batch_.clear();
     draws_.clear();
     for (const auto& [index, track] : served_) {
-      const int logit_row = batch_.want_logits(add_rows(*track, track->backlog()));
+      const int logit_row = batch_.want_logits(add_rows(*track, track->length()));
       draws_.push_back({.logit_row = logit_row, .want_logprobs = true, .top_count = count});
     }
     model_->forward(batch_);
@@ -72,21 +77,12 @@ class ModelNetwork final : public Network {
     int verified = 0;             ///< How many of `tokens` are true.
 
     int length() const { return static_cast<int>(tokens.size()); }
-    int backlog() const { return length() - computed; }
   };
 
-  /// Works off a backlog until what is left fits the track's share of a pass.
-  void catch_up(Track& track, int share) {
-    while (track.backlog() > share) {
-      batch_.clear();
-      add_rows(track, std::min(track.backlog() - 1, model_->limits().rows));
-      model_->forward(batch_);
-    }
-  }
-
-  int add_rows(Track& track, int count) {
-    const int first = std::exchange(track.computed, track.computed + count);
-    return batch_.add_sequence(track.blocks, first, std::span(track.tokens).subspan(first, count));
+  int add_rows(Track& track, int end) {
+    const int first = std::exchange(track.computed, end);
+    return batch_.add_sequence(track.blocks, first,
+                               std::span(track.tokens).first(end).subspan(first));
   }
 
   std::unique_ptr<Model> model_;

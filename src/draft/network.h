@@ -7,8 +7,8 @@
 #include "base/function_ref.h"
 #include "draft/drafter.h"
 #include "draft/guess_tree.h"
+#include "heads/head.h"
 #include "model/feature_store.h"
-#include "model/head.h"
 
 namespace paceline {
 

@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "draft/network.h"
-#include "draft/speculator.h"
 
 namespace paceline {
 

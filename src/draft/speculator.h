@@ -1,51 +1,56 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <span>
+#include <string_view>
+#include <vector>
 
-#include "draft/cost_model.h"
-#include "draft/drafter.h"
-#include "draft/network.h"
+#include "draft/budget.h"
 
 namespace paceline {
 
-/// Seconds on a monotonic clock. Tests inject their own.
-using Clock = std::function<double()>;
-
-/// The step that guesses would join.
-struct StepOutlook {
-  PassSize planned;    ///< The pass without any guess.
-  int spare_rows = 0;  ///< Each guess takes a row and a logit row.
-  bool prompts_waiting = false;
-};
-
-/// The step's one door to speculation: it runs the drafters and keeps the guesses worth a row.
+/// The step's one door to speculation: it runs the drafters, keeps the guesses that are worth a
+/// row, and tells the drafters how they did. If one throws, requests go on without any.
 class Speculator {
  public:
-  virtual ~Speculator() = default;
+  using Log = std::function<void(std::string_view line)>;
+
+  /// The drafters and the costs must outlive it.
+  Speculator(std::span<const std::unique_ptr<Drafter>> drafters, const CostModel& costs, Log log);
+
+  bool is_on() const { return !drafters_.empty(); }
 
   /// Chooses a tree, often an empty one, for each sequence whose last known token is in this step.
-  virtual void propose(std::span<const SequenceView> sequences, const StepOutlook& outlook) = 0;
+  /// The views must last until the step ends.
+  void propose(std::span<const SequenceView> sequences, const StepOutlook& outlook);
   /// The tree of the last proposal's `index`-th sequence.
-  virtual std::span<const DraftNode> tree(int index) const = 0;
-  /// How many of the target's likeliest tokens it would learn from, for each row of the trees.
-  virtual int wanted_ranks() const = 0;
-  /// Tells them for one node, or -1 for the root, before the sequence has gained anything.
-  virtual void overhear(int index, int node, std::span<const RankedToken> best) = 0;
-  /// Tells what that sequence gained in the step: the accepted guesses, then the token after them.
-  virtual void observe(int index, std::span<const TokenId> gained) = 0;
+  std::span<const DraftNode> tree(int index) const { return chosen_[index]; }
+
+  /// Adds the draws that the drafters would learn from, for a tree whose logits start there.
+  void ask(int index, int root_logit_row, std::vector<Draw>& draws);
+  /// Takes the answers to all of `draws`, before any sequence has gained a token.
+  void hear(std::span<const Pick> picks);
+  /// Tells what a sequence gained in the step: the accepted guesses, then the token after them.
+  void observe(int index, std::span<const TokenId> gained);
   /// The sequence has ended; `sequence.tokens` is all that it made.
-  virtual void release(const SequenceView& sequence) = 0;
-};
+  void release(const SequenceView& sequence);
 
-struct DrafterSet {
-  bool lookup = false;
-  std::vector<std::unique_ptr<Network>> networks;  ///< The cheapest first.
-};
+ private:
+  struct Question {
+    std::size_t pick;
+    int index;
+    TokenId previous;
+    TokenId last;
+  };
 
-/// `costs` is the engine's, and outlives the speculator. Guesses are below `vocabulary`.
-std::unique_ptr<Speculator> make_speculator(DrafterSet set, int vocabulary, const CostModel& costs,
-                                            const Clock& clock);
+  template <class Call>
+  void for_each_drafter(const Call& call);
+
+  std::span<const std::unique_ptr<Drafter>> drafters_;
+  Log log_;
+  Budget budget_;
+  std::vector<std::vector<DraftNode>> chosen_;
+  std::vector<Question> questions_;
+};
 
 }  // namespace paceline

@@ -20,6 +20,17 @@ class Beams final : public Generation {
 
   Sequence* plain_sequence(int /*track*/) override { return nullptr; }
 
+  // Beams that are computed again one by one may need more memory than they did side by side. The
+  // job is the oldest by now, so a new search will get as far as it would have got alone.
+  bool start_over(KvCache& cache) override {
+    if (!std::exchange(emptied, false)) return false;
+    for (Track& track : tracks) cache.release(track.table);
+    tracks.resize(1);
+    follow(tracks.front(), prompt_);
+    search_ = BeamSearch(rules(), prompt_);
+    return true;
+  }
+
  private:
   void ask_next(int track, int logit_row, std::vector<Draw>& draws) override {
     search_.ask(track, logit_row, draws);

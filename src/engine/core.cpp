@@ -32,7 +32,7 @@ DecodeSetting make_setting(const EngineParts& parts, GenerationConfig defaults) 
   if (defaults.bos_token >= vocabulary) defaults.bos_token.reset();
   return {.vocabulary = vocabulary,
           .context = parts.model.limits().context,
-          .pool_tokens = parts.model.limits().pool_blocks * kBlockTokens,
+          .pool_tokens = parts.model.cache_layout().longest_sequence(),
           .defaults = std::move(defaults)};
 }
 
@@ -121,7 +121,7 @@ EngineStats EngineCore::stats() const {
   return inbox_->stats;
 }
 
-const BlockPool& EngineCore::pool() const { return stepper_->pool(); }
+const KvCache& EngineCore::cache() const { return stepper_->cache(); }
 
 std::vector<TokenId> EngineCore::tokenize(const Prompt& prompt) const {
   std::vector<TokenId> tokens = parts_.codec.encode_any(prompt);

@@ -11,7 +11,7 @@
 
 namespace paceline {
 
-class BlockPool;
+class KvCache;
 class Stepper;
 
 /// An engine without its files: the door between the callers' threads and the one that steps. Its
@@ -33,7 +33,7 @@ class EngineCore {
   EngineStats stats() const;
 
   /// Only for the thread that steps.
-  const BlockPool& pool() const;
+  const KvCache& cache() const;
 
  private:
   struct Inbox;

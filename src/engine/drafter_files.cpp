@@ -19,24 +19,30 @@ void report_warnings(const std::vector<std::string>& warnings, const Reporter& r
 std::unique_ptr<Head> make_head(Backend& backend, const HeadFiles& files,
                                 const DrafterFiles::Target& target) {
   const auto* eagle3 = std::get_if<Eagle3Config>(&files.config);
-  const ModelConfig& shape = eagle3 != nullptr ? eagle3->block : target.weights.config;
   const KvType kv_type = target.tuning.kv_type;
-  const HeadParts parts{.backend = backend,
-                        .files = files,
-                        .target = target.weights,
-                        .type = head_weights(target.tuning),
-                        .kv_type = kv_type,
-                        .limits = draft_limits(shape, kv_block_bytes(backend, shape, kv_type),
-                                               target.limits, target.block_bytes)};
+  // A ReDrafter has no cache, so any size will do.
+  const Outline& outline = eagle3 != nullptr ? eagle3->block.outline : target.weights.architecture;
+  const std::size_t block_bytes =
+      eagle3 != nullptr ? backend.kv_bytes({kv_type, 1, eagle3->block.attention.kv_heads,
+                                            eagle3->block.attention.head_size, 1})
+                        : target.block_bytes;
+  const HeadParts parts{
+      .backend = backend,
+      .files = files,
+      .target = target.weights,
+      .type = head_weights(target.tuning),
+      .kv_type = kv_type,
+      .limits = draft_limits(outline, block_bytes, target.limits, target.block_bytes)};
   return eagle3 != nullptr ? make_eagle3(parts) : make_redrafter(parts);
 }
 
 }  // namespace
 
-std::shared_ptr<const Weights> pack_weights(Backend& backend,
-                                            std::unique_ptr<Checkpoint> checkpoint, WeightType type,
+std::shared_ptr<const Weights> pack_weights(Backend& backend, OpenModel files, WeightType type,
                                             const Reporter& reporter) {
-  auto weights = std::make_shared<Weights>(load_weights(backend, *checkpoint, type));
+  auto weights =
+      std::make_shared<Weights>(load_weights(backend, files.architecture, *files.checkpoint, type));
+  files.checkpoint.reset();
   report_warnings(weights->warnings, reporter);
   return weights;
 }
@@ -51,43 +57,38 @@ DrafterFiles::DrafterFiles(const EngineOptions& options) : options_(options) {
   }
 }
 
-void DrafterFiles::open(const Backend& backend, const ModelConfig& target,
-                        const Vocabulary& vocabulary) {
+void DrafterFiles::open(const Architecture& target, const Vocabulary& vocabulary) {
   for (const std::string& name : names_) {
     if (name == "lookup") continue;
     auto head = open_head(resolve_model(name, ModelFiles::head, options_.reporter), target);
     if (!head) {
-      open_model(name, vocabulary);
+      open_draft_model(name, vocabulary);
       continue;
-    }
-    if (!backend.has(Feature::scaling) || !backend.has(Feature::biases)) {
-      fail(ErrorKind::bad_model, "{} is a drafting head, which the device {} cannot run", name,
-           options_.device);
     }
     report_warnings(head->warnings, options_.reporter);
     heads_.push_back(std::move(*head));
   }
 }
 
-void DrafterFiles::open_model(const std::string& name, const Vocabulary& vocabulary) {
+void DrafterFiles::open_draft_model(const std::string& name, const Vocabulary& vocabulary) {
   const auto path = resolve_model(name, ModelFiles::all, options_.reporter);
-  auto checkpoint = open_checkpoint(path);
-  const WeightType type = tune(options_, *checkpoint).draft_weights;
+  OpenModel files = open_model(path);
+  const WeightType type = tune(options_, files).draft_weights;
   const TextCodec codec = TextCodec::load(path);
   if (const auto token = first_difference(vocabulary, codec.vocabulary())) {
     fail(ErrorKind::bad_model,
          "{} cannot draft for this model: their vocabularies differ, first at token {}", name,
          *token);
   }
-  models_.push_back({.checkpoint = std::move(checkpoint), .type = type});
+  models_.push_back({.files = std::move(files), .type = type});
 }
 
 void DrafterFiles::pack(Backend& backend) {
-  for (auto& [checkpoint, type, weights] : models_)
-    weights = pack_weights(backend, std::move(checkpoint), type, options_.reporter);
+  for (auto& [files, type, weights] : models_)
+    weights = pack_weights(backend, std::move(files), type, options_.reporter);
 }
 
-void DrafterFiles::count_into(PoolMemory& memory, const ModelConfig& target) const {
+void DrafterFiles::count_into(PoolMemory& memory, const Outline& target) const {
   memory.draft_pools += static_cast<int>(models_.size() + heads_.size());
   for (const HeadFiles& head : heads_) {
     memory.feature_bytes +=
@@ -98,17 +99,19 @@ void DrafterFiles::count_into(PoolMemory& memory, const ModelConfig& target) con
 DrafterSet DrafterFiles::make(Backend& backend, const Target& target, FeatureStores& features) {
   DrafterSet set{.lookup = std::ranges::count(names_, "lookup") > 0};
   for (const HeadFiles& files : heads_) {
-    features.push_back(std::make_shared<FeatureStore>(
-        files.feature_layers, target.weights.config.hidden_size, target.limits));
+    features.push_back(std::make_shared<FeatureStore>(files.feature_layers,
+                                                      target.weights.architecture.hidden_size));
     set.networks.push_back(make_head_network(make_head(backend, files, target), features.back()));
   }
-  const KvType kv_type = target.tuning.kv_type;
+  // A draft model takes back its guesses, which only a flat cache allows.
+  const CacheOptions cache{.kv_type = target.tuning.kv_type, .flat = true};
   for (const DraftModel& model : models_) {
-    const ModelConfig& config = model.weights->config;
-    const ModelLimits limits = draft_limits(config, kv_block_bytes(backend, config, kv_type),
-                                            target.limits, target.block_bytes);
-    set.networks.push_back(
-        make_model_network(make_decoder(backend, model.weights, kv_type, limits)));
+    const Architecture& architecture = model.weights->architecture;
+    const std::size_t block_bytes =
+        CachePlan(backend, architecture, target.limits.context, cache).block_bytes();
+    const ModelLimits limits =
+        draft_limits(architecture, block_bytes, target.limits, target.block_bytes);
+    set.networks.push_back(make_model_network(make_decoder(backend, model.weights, cache, limits)));
   }
   return set;
 }

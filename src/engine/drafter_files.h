@@ -4,17 +4,16 @@
 #include <string>
 #include <vector>
 
-#include "draft/speculator.h"
+#include "draft/drafters.h"
 #include "engine/sizing.h"
-#include "formats/head_files.h"
+#include "heads/head_files.h"
 #include "model/feature_taps.h"
 #include "text/vocabulary.h"
 
 namespace paceline {
 
-/// Takes the checkpoint, so that its files are unmapped as soon as they are packed.
-std::shared_ptr<const Weights> pack_weights(Backend& backend,
-                                            std::unique_ptr<Checkpoint> checkpoint, WeightType type,
+/// Takes the files, so that they are unmapped as soon as they are packed.
+std::shared_ptr<const Weights> pack_weights(Backend& backend, OpenModel files, WeightType type,
                                             const Reporter& reporter);
 
 /// The drafters that the options name, on their way from files to a DrafterSet. Its functions are
@@ -24,12 +23,12 @@ class DrafterFiles {
   explicit DrafterFiles(const EngineOptions& options);
   const std::vector<std::string>& names() const { return names_; }
 
-  /// Refuses any that was not made for such a target, or that the back end cannot run.
-  void open(const Backend& backend, const ModelConfig& target, const Vocabulary& vocabulary);
+  /// Refuses any that was not made for such a target.
+  void open(const Architecture& target, const Vocabulary& vocabulary);
   /// Loads the draft models' weights, so that what memory is left can be measured.
   void pack(Backend& backend);
   /// Adds what the drafters need for each block of the target's pool.
-  void count_into(PoolMemory& memory, const ModelConfig& target) const;
+  void count_into(PoolMemory& memory, const Outline& target) const;
 
   struct Target {
     const Weights& weights;
@@ -43,12 +42,12 @@ class DrafterFiles {
 
  private:
   struct DraftModel {
-    std::unique_ptr<Checkpoint> checkpoint;
+    OpenModel files;
     WeightType type;
     std::shared_ptr<const Weights> weights;
   };
 
-  void open_model(const std::string& name, const Vocabulary& vocabulary);
+  void open_draft_model(const std::string& name, const Vocabulary& vocabulary);
 
   const EngineOptions& options_;
   std::vector<std::string> names_;

@@ -51,7 +51,7 @@ struct Engine::Impl {
         core({.model = *loaded.model,
               .codec = loaded.codec,
               .costs = *loaded.costs,
-              .speculator = loaded.speculator.get()},
+              .drafters = loaded.drafters},
              loaded.options) {}
 
   LoadedModel loaded;

@@ -1,5 +1,6 @@
 #include "engine/generation.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace paceline {
@@ -14,6 +15,24 @@ Generation::Generation(Order order) : order_(std::move(order)) {
   Track& track = tracks.emplace_back();
   track.tokens = order_.prompt;
   track.logits_from = rules().params.prompt_logprobs ? 0 : track.known() - 1;
+}
+
+std::optional<SequenceView> Generation::draft_view(int track, std::optional<int> draft_tokens) {
+  if (rules().params.draft_tokens) draft_tokens = rules().params.draft_tokens;
+  const Sequence* sequence = plain_sequence(track);
+  if (sequence == nullptr || draft_tokens == 0) return std::nullopt;
+  return SequenceView{.id = order_.id * kMaxChoices + track,
+                      .tokens = sequence->tokens(),
+                      .prompt_length = sequence->prompt_length(),
+                      .tenant = tenant,
+                      .filter = rules().filter,
+                      .noise = sequence->next_noise(),
+                      .max_depth = std::clamp(sequence->remaining() - 1, 0, kMaxDraftDepth),
+                      .fixed_nodes = draft_tokens,
+                      .forced = sequence->forced(),
+                      .prediction = order_.prediction,
+                      .blocks = tracks[track].table.blocks[0],
+                      .computed = tracks[track].table.computed};
 }
 
 void Generation::ask(const Chunk& chunk, int first_logit_row, std::vector<Draw>& draws) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "decode/sequence.h"
+#include "draft/drafter.h"
 #include "engine/mailbox.h"
 #include "paceline/engine.h"
 #include "scheduler/scheduler.h"
@@ -35,6 +36,9 @@ class Generation : public Job {
 
   /// The track's sequence, if its last row serves only to draw that sequence's next token.
   virtual Sequence* plain_sequence(int track) = 0;
+  /// What a drafter may know of a track, if it has a plain sequence that may be drafted for.
+  /// `draft_tokens` is the engine's fixed size, which the request's own replaces.
+  std::optional<SequenceView> draft_view(int track, std::optional<int> draft_tokens);
   /// Adds the other draws that the chunk's logits are wanted for.
   void ask(const Chunk& chunk, int first_logit_row, std::vector<Draw>& draws);
   /// Takes the answers to those draws.
@@ -42,6 +46,9 @@ class Generation : public Job {
   /// Ends a step: brings the tracks and the mailbox up to date. Returns whether the request ended.
   bool settle(KvCache& cache);
 
+  /// Is told that it cannot grow although it has the cache to itself. Returns whether it has found
+  /// a way to go on.
+  virtual bool start_over(KvCache& /*cache*/) { return false; }
   /// Ends every sequence with the tokens so far.
   void abort(FinishDetail reason, const std::string& error = {});
   /// Hands over the result of a request that has ended.

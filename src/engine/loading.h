@@ -4,6 +4,7 @@
 #include <string>
 
 #include "backend/backend.h"
+#include "draft/drafters.h"
 #include "engine/parts.h"
 #include "paceline/engine.h"
 
@@ -16,7 +17,7 @@ struct LoadedModel {
   std::unique_ptr<Backend> backend;
   std::unique_ptr<Model> model;
   std::unique_ptr<CostModel> costs;
-  std::unique_ptr<Speculator> speculator;  ///< None if nothing drafts.
+  Drafters drafters;
 };
 
 /// Whatever can be refused is refused before any weights are read.

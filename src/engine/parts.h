@@ -3,9 +3,11 @@
 #include <functional>
 #include <limits>
 #include <optional>
+#include <span>
 #include <string_view>
 
-#include "draft/speculator.h"
+#include "draft/cost_model.h"
+#include "draft/drafter.h"
 #include "formats/generation_config.h"
 #include "model/model.h"
 #include "text/text_codec.h"
@@ -19,8 +21,8 @@ double steady_seconds();
 struct EngineParts {
   Model& model;  ///< Its limits give the pool's size, a step's rows and the context.
   TextCodec codec;
-  CostModel& costs;                  ///< The engine teaches it; the speculator may read it.
-  Speculator* speculator = nullptr;  ///< With none, nothing is drafted.
+  CostModel& costs;  ///< The engine teaches it.
+  std::span<const std::unique_ptr<Drafter>> drafters;
   Clock clock = steady_seconds;
 };
 
@@ -28,7 +30,8 @@ struct CoreOptions {
   GenerationConfig defaults;  ///< The codec's EOS and BOS are added to its own.
   int max_seqs = 64;
   bool prefix_cache = true;
-  int max_cached_blocks = std::numeric_limits<int>::max();  ///< That no request holds.
+  std::size_t max_cached_bytes =
+      std::numeric_limits<std::size_t>::max();  ///< That no request holds.
   int steps_per_schedule = 1;
   std::optional<int> draft_tokens;
   bool own_thread = false;

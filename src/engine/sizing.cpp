@@ -1,6 +1,7 @@
 #include "engine/sizing.h"
 
 #include <algorithm>
+#include <limits>
 
 #include "base/numbers.h"
 #include "decode/rules.h"
@@ -16,15 +17,6 @@ constexpr int kDraftPoolDivisor = 4;
 constexpr int kDraftRows = 512;
 constexpr int kDraftLogitRows = 64;
 
-// An estimate of what a step needs beside the pool: activations, logits and the guesses' scratch.
-std::size_t working_bytes(const ModelConfig& config, const ModelLimits& limits,
-                          std::size_t block_bytes) {
-  // A back end also keeps the inputs of one product, rounded to the weights' precision.
-  const int widest = std::max(config.mlp_size, config.experts.chosen * config.hidden_size);
-  return activation_bytes(config, limits) + sizeof(float) * limits.rows * widest +
-         divide_up(limits.logit_rows, kBlockTokens) * block_bytes;
-}
-
 std::size_t asked_blocks(const EngineOptions& options, const PoolMemory& memory) {
   const std::size_t blocks = options.kv_tokens ? divide_up(*options.kv_tokens, kBlockTokens)
                                                : divide_up(*options.kv_memory, memory.block_bytes);
@@ -36,9 +28,10 @@ std::size_t asked_blocks(const EngineOptions& options, const PoolMemory& memory)
   return blocks;
 }
 
-std::size_t default_blocks(const ModelConfig& config, const ModelLimits& limits,
+std::size_t default_blocks(const Architecture& model, const ModelLimits& limits,
                            const Tuning& tuning, const PoolMemory& memory) {
-  const std::size_t working = working_bytes(config, limits, memory.block_bytes);
+  const std::size_t working = working_bytes(model, limits) +
+                              divide_up(limits.logit_rows, kBlockTokens) * memory.block_bytes;
   const auto left = static_cast<double>(memory.available - std::min(working, memory.available));
   const double pools =
       1 + static_cast<double>(memory.draft_pools) / kDraftPoolDivisor +
@@ -55,33 +48,33 @@ std::size_t default_blocks(const ModelConfig& config, const ModelLimits& limits,
 
 }  // namespace
 
-ModelLimits target_limits(const ModelConfig& config, const EngineOptions& options,
+ModelLimits target_limits(const Architecture& model, const EngineOptions& options,
                           const Tuning& tuning, const PoolMemory& memory) {
-  const auto affordable = static_cast<int>(tuning.logit_bytes / sizeof(float) / config.vocabulary);
+  const auto affordable = static_cast<int>(tuning.logit_bytes / sizeof(float) / model.vocabulary);
   ModelLimits limits{.rows = tuning.rows,
                      .logit_rows = std::min(std::max(affordable, tuning.max_seqs), tuning.rows),
-                     .context = context_limit(config, options)};
+                     .context = context_limit(model, options)};
   const std::size_t blocks = options.kv_tokens || options.kv_memory
                                  ? asked_blocks(options, memory)
-                                 : default_blocks(config, limits, tuning, memory);
+                                 : default_blocks(model, limits, tuning, memory);
   limits.pool_blocks = static_cast<int>(std::min(blocks, kMaxPoolBlocks));
   return limits;
 }
 
-ModelLimits draft_limits(const ModelConfig& config, std::size_t block_bytes,
-                         const ModelLimits& target, std::size_t target_block_bytes) {
+ModelLimits draft_limits(const Outline& model, std::size_t block_bytes, const ModelLimits& target,
+                         std::size_t target_block_bytes) {
   const std::size_t bytes = target.pool_blocks * target_block_bytes / kDraftPoolDivisor;
   const auto blocks = std::clamp<std::size_t>(bytes / block_bytes, 1, target.pool_blocks);
   return {.pool_blocks = static_cast<int>(blocks),
           .rows = kDraftRows,
           .logit_rows = kDraftLogitRows,
-          .context = std::min(config.max_context, target.context)};
+          .context = std::min(model.max_context, target.context)};
 }
 
-int max_cached_blocks(const EngineOptions& options, const Tuning& tuning, std::size_t block_bytes) {
+std::size_t max_cached_bytes(const EngineOptions& options, const Tuning& tuning) {
   // Memory that was asked for, or is taken anyway, may as well be used.
   const bool capped = tuning.pool_is_lazy && !options.kv_tokens && !options.kv_memory;
-  return static_cast<int>(capped ? kMaxCachedBytes / block_bytes : kMaxPoolBlocks);
+  return capped ? kMaxCachedBytes : std::numeric_limits<std::size_t>::max();
 }
 
 }  // namespace paceline

@@ -10,19 +10,19 @@ namespace paceline {
 
 struct PoolMemory {
   std::size_t available = 0;
-  std::size_t block_bytes = 0;
+  std::size_t block_bytes = 0;    ///< Of kBlockTokens tokens in every layer.
   std::size_t feature_bytes = 0;  ///< What is stored for heads beside each block.
   int draft_pools = 0;
 };
 
-ModelLimits target_limits(const ModelConfig& config, const EngineOptions& options,
+ModelLimits target_limits(const Architecture& model, const EngineOptions& options,
                           const Tuning& tuning, const PoolMemory& memory);
 
 /// A drafter's pool has at most the target's tokens, and a quarter of its bytes.
-ModelLimits draft_limits(const ModelConfig& config, std::size_t block_bytes,
-                         const ModelLimits& target, std::size_t target_block_bytes);
+ModelLimits draft_limits(const Outline& model, std::size_t block_bytes, const ModelLimits& target,
+                         std::size_t target_block_bytes);
 
-/// How many blocks may be kept for the prefixes of requests that have ended.
-int max_cached_blocks(const EngineOptions& options, const Tuning& tuning, std::size_t block_bytes);
+/// How much may be kept for the prefixes of requests that have ended.
+std::size_t max_cached_bytes(const EngineOptions& options, const Tuning& tuning);
 
 }  // namespace paceline

@@ -18,30 +18,19 @@ Stepper::Stepper(const EngineParts& parts, const CoreOptions& options)
       costs_(parts.costs),
       clock_(parts.clock),
       options_(options),
-      cache_(model_.limits().pool_blocks, options.prefix_cache ? options.max_cached_blocks : 0),
+      cache_(model_.cache_layout(), options.prefix_cache ? options.max_cached_bytes : 0),
       scheduler_(cache_, options.max_seqs),
-      drafting_(parts.speculator, options),
-      batch_(model_.limits().pool_blocks) {}
+      speculator_(parts.drafters, costs_, options.log),
+      batch_(model_.cache_layout()) {}
 
 // The whole engine. There are no phases: a step computes known tokens, of prompts and outputs
 // alike, and may hang guesses on their ends.
 void Stepper::run_step() {
-  const Plan& plan = scheduler_.plan(budget());
-  totals_.preemptions += plan.preemptions;
-  if (plan.exhausted != nullptr) {
-    end(static_cast<Generation&>(*plan.exhausted), FinishDetail::out_of_memory);
-  }
-  if (plan.chunks.empty()) return;
-  open_lanes(plan);
-  draft(plan);
-  if (const int passes = plan_passes(plan); passes > 1) {
-    run_passes(passes);
-  } else {
-    pack();
-    walk();
-    keep_accepted_guesses();
-  }
-  commit();
+  if (!plan()) return;  // Chooses whose tokens to compute, and finds them memory.
+  draft();              // Adds the guesses that are worth a row.
+  forward();            // Runs the model over all those rows.
+  walk();               // Draws tokens, for as long as they were guessed.
+  commit();             // Updates the cache, and hands out the new text.
 }
 
 void Stepper::step() {
@@ -54,6 +43,114 @@ void Stepper::step() {
     }
     cache_.evict_all();  // A copy or a pass that was still under way may have been lost.
     picks_left_unread_ = true;
+  }
+}
+
+// Returns whether there is anything to compute.
+bool Stepper::plan() {
+  const Plan& plan = scheduler_.plan(budget());
+  if (std::exchange(picks_left_unread_, false)) model_.read();
+  edit_cache();
+  totals_.preemptions += plan.preemptions;
+  prompts_waiting_ = plan.rows_were_short;
+  if (auto* stuck = static_cast<Generation*>(plan.exhausted)) {
+    if (!stuck->start_over(cache_)) end(*stuck, FinishDetail::out_of_memory);
+  }
+  lanes_.clear();
+  for (const Chunk& chunk : plan.chunks) {
+    auto* generation = static_cast<Generation*>(chunk.job);
+    lanes_.push_back(
+        {.chunk = chunk,
+         .generation = generation,
+         .sequence = chunk.completes ? generation->plain_sequence(chunk.track) : nullptr,
+         .computed = chunk.end});
+  }
+  return !lanes_.empty();
+}
+
+void Stepper::draft() {
+  views_.clear();
+  PassSize planned;
+  for (Lane& lane : lanes_) {
+    const Chunk& chunk = lane.chunk;
+    const int rows = chunk.end - chunk.begin;
+    planned.rows += rows;
+    planned.logit_rows += chunk.logit_rows;
+    planned.attended += std::int64_t{rows} * (chunk.begin + 1 + chunk.end) / 2;
+    planned.cached += chunk.end;
+    if (!chunk.completes || !speculator_.is_on()) continue;
+    if (const auto view = lane.generation->draft_view(chunk.track, options_.draft_tokens)) {
+      lane.view = static_cast<int>(views_.size());
+      views_.push_back(*view);
+    }
+  }
+  const ModelLimits& limits = model_.limits();
+  const int spare = std::min(limits.rows - planned.rows, limits.logit_rows - planned.logit_rows);
+  speculator_.propose(
+      views_, {.planned = planned, .spare_rows = spare, .prompts_waiting = prompts_waiting_});
+  for (Lane& lane : lanes_) {
+    if (lane.view >= 0) lane.guesses = speculator_.tree(lane.view);
+  }
+}
+
+// Usually one pass. Any later one takes its tokens from the picks of the one before, inside the
+// back end, so there is one read-back however many there are.
+void Stepper::forward() {
+  const int passes = reserve_passes();
+  const double start = clock_();
+  walk_.clear();
+  draws_.clear();
+  int rows = 0;
+  for (int pass = 0; pass < passes; ++pass) {
+    const std::size_t drawn = draws_.size();
+    batch_.clear();
+    for (Lane& lane : lanes_) {
+      if (pass == 0) pack_known_tokens(lane);
+      if (pass > 0 && pass < lane.passes) pack_unread_token(lane, pass);
+    }
+    model_.forward(batch_);
+    if (draws_.size() > drawn) model_.draw(std::span(draws_).subspan(drawn));
+    rows += batch_.row_count();
+  }
+  picks_ = model_.read();
+  totals_.steps += passes;
+  totals_.rows += rows;
+  const bool alike = rows == passes * batch_.row_count();
+  if (alike) costs_.observe(size_of(batch_), (clock_() - start) / passes);
+}
+
+void Stepper::walk() {
+  for (const Lane& lane : lanes_) {
+    lane.generation->hear(lane.chunk, picks_.subspan(lane.first_question, lane.questions));
+  }
+  speculator_.hear(picks_);
+  walk_.advance(batch_, picks_, draws_);
+  while (!draws_.empty()) {
+    model_.draw(draws_);
+    walk_.advance(batch_, model_.read(), draws_);
+  }
+}
+
+void Stepper::commit() {
+  // The model moves guesses into blocks before any of those can be published, or given away.
+  for (Lane& lane : lanes_) {
+    if (lane.sequence == nullptr) continue;
+    lane.track().tokens = lane.sequence->tokens();
+    const std::span<const TokenId> gained = lane.sequence->tokens().subspan(lane.chunk.end);
+    if (lane.view >= 0) speculator_.observe(lane.view, gained);
+    const int ran_ahead = std::max(static_cast<int>(gained.size()) - 1, 0);
+    lane.computed = lane.guesses.empty() ? lane.chunk.end + ran_ahead : keep_guesses(lane);
+  }
+  edit_cache();
+  for (const Lane& lane : lanes_) {
+    cache_.commit(lane.track().table, lane.track().tokens.first(lane.computed));
+  }
+  const Generation* settled = nullptr;  // A request's lanes are neighbours.
+  for (const Lane& lane : lanes_) {
+    if (std::exchange(settled, lane.generation) == lane.generation) continue;
+    const bool ended = lane.generation->settle(cache_);
+    lane.generation->count_into(totals_);
+    if (ended) retire(*lane.generation);
   }
 }
 
@@ -72,129 +169,13 @@ StepBudget Stepper::budget() const {
           .seconds_per_attended = (far - near) / kAttended};
 }
 
-void Stepper::open_lanes(const Plan& plan) {
-  if (std::exchange(picks_left_unread_, false)) model_.read();
-  if (!plan.copies.empty()) model_.copy_kv(plan.copies);
-  lanes_.clear();
-  for (const Chunk& chunk : plan.chunks) {
-    auto* generation = static_cast<Generation*>(chunk.job);
-    lanes_.push_back(
-        {.chunk = chunk,
-         .generation = generation,
-         .sequence = chunk.completes ? generation->plain_sequence(chunk.track) : nullptr,
-         .computed = chunk.end});
-  }
-}
-
-void Stepper::draft(const Plan& plan) {
-  drafting_.clear();
-  PassSize planned;
-  for (Lane& lane : lanes_) {
-    const Chunk& chunk = lane.chunk;
-    const int rows = chunk.end - chunk.begin;
-    planned.rows += rows;
-    planned.logit_rows += chunk.logit_rows;
-    planned.attended += std::int64_t{rows} * (chunk.begin + 1 + chunk.end) / 2;
-    planned.cached += chunk.end;
-    if (lane.sequence != nullptr) {
-      lane.proposal = drafting_.show(*lane.generation, chunk, *lane.sequence);
-    }
-  }
-  const ModelLimits& limits = model_.limits();
-  const int spare = std::min(limits.rows - planned.rows, limits.logit_rows - planned.logit_rows);
-  drafting_.propose(
-      {.planned = planned, .spare_rows = spare, .prompts_waiting = plan.rows_were_short});
-  for (Lane& lane : lanes_) lane.guesses = static_cast<int>(drafting_.tree(lane.proposal).size());
-}
-
-// Lays out the rows, and the first questions to their logits.
-void Stepper::pack() {
-  batch_.clear();
-  walk_.clear();
-  draws_.clear();
-  for (Lane& lane : lanes_) {
-    const Chunk& chunk = lane.chunk;
-    const Track& track = lane.track();
-    const int root = batch_.add_sequence(track.table.blocks, chunk.begin,
-                                         track.tokens.first(chunk.end).subspan(chunk.begin));
-    for (const DraftNode& node : drafting_.tree(lane.proposal)) {
-      batch_.add_draft(node.token, root + 1 + node.parent);
-    }
-    const int first_logit_row = batch_.logit_count();
-    for (int row = root + 1 - chunk.logit_rows; row < batch_.row_count(); ++row) {
-      batch_.want_logits(row);
-    }
-
-    const std::size_t asked_before = draws_.size();
-    lane.generation->ask(chunk, first_logit_row, draws_);
-    lane.questions = static_cast<int>(draws_.size() - asked_before);
-    if (lane.sequence == nullptr) continue;
-    lane.root_logit_row = first_logit_row;
-    lane.walker = walk_.add({.sequence = lane.sequence,
-                             .root_row = root,
-                             .root_logit_row = first_logit_row,
-                             .guesses = lane.guesses});
-  }
-  draws_.insert(draws_.end(), walk_.draws().begin(), walk_.draws().end());
-  for (const Lane& lane : lanes_) drafting_.ask(lane.proposal, lane.root_logit_row, draws_);
-}
-
-void Stepper::forward() {
-  model_.forward(batch_);
-  ++totals_.steps;
-  totals_.rows += batch_.row_count();
-}
-
-void Stepper::walk() {
-  const double start = clock_();
-  forward();
-  if (!draws_.empty()) model_.draw(draws_);
-  std::span<const Pick> picks = model_.read();
-  costs_.observe(size_of(batch_), clock_() - start);
-
-  for (const Lane& lane : lanes_) {
-    lane.generation->hear(lane.chunk, picks.first(lane.questions));
-    picks = picks.subspan(lane.questions);
-  }
-  drafting_.hear(picks.subspan(walk_.draws().size()));
-  walk_.advance(batch_, picks);
-  while (!walk_.draws().empty()) {
-    model_.draw(walk_.draws());
-    walk_.advance(batch_, model_.read());
-  }
-}
-
-// Moves the keys and values of accepted guesses from scratch slots into their sequence's blocks.
-// Guesses preempt nobody: without a block, a token stays known but not computed.
-void Stepper::keep_accepted_guesses() {
-  copies_.clear();
-  const auto rows = batch_.rows();
-  for (Lane& lane : lanes_) {
-    if (lane.guesses == 0) continue;
-    const int last_row = walk_.last_row(lane.walker);
-    const int accepted = rows[last_row].position + 1 - lane.chunk.end;
-    lane.generation->accepted_guesses += accepted;
-    lane.generation->rejected_guesses += lane.guesses - accepted;
-    totals_.drafted_tokens += lane.guesses;
-    totals_.accepted_tokens += accepted;
-
-    BlockTable& table = lane.track().table;
-    lane.computed = cache_.stretch(table, lane.chunk.end + accepted);
-    for (int row = last_row; rows[row].position >= lane.chunk.end; row = rows[row].parent) {
-      if (rows[row].position >= lane.computed) continue;
-      copies_.push_back({.from = rows[row].slot, .to = slot_of(table.blocks, rows[row].position)});
-    }
-  }
-  if (!copies_.empty()) model_.copy_kv(copies_);
-}
-
-// How many passes this plan can serve. More than one only if nothing needs the host in between,
-// and no prompt would be kept waiting.
-int Stepper::plan_passes(const Plan& plan) {
+// How many passes this step can have. More than one only if nothing needs the host in between, and
+// no prompt would be kept waiting.
+int Stepper::reserve_passes() {
   const auto can_run_ahead = [](const Lane& lane) {
-    return lane.sequence != nullptr && lane.sequence->can_draw_ahead() && lane.guesses == 0;
+    return lane.sequence != nullptr && lane.sequence->can_draw_ahead() && lane.guesses.empty();
   };
-  if (options_.steps_per_schedule == 1 || plan.rows_were_short) return 1;
+  if (options_.steps_per_schedule == 1 || prompts_waiting_) return 1;
   if (!std::ranges::all_of(lanes_, can_run_ahead)) return 1;
   int most = 1;
   for (Lane& lane : lanes_) {
@@ -202,61 +183,56 @@ int Stepper::plan_passes(const Plan& plan) {
     lane.passes = 1 + cache_.stretch(lane.track().table, lane.chunk.end + further) - lane.chunk.end;
     most = std::max(most, lane.passes);
   }
+  edit_cache();
   return most;
 }
 
-// Each pass takes its tokens from the picks of the one before, inside the back end. They are read
-// back once, and whatever ran past a stop is dropped.
-void Stepper::run_passes(int passes) {
-  const double start = clock_();
-  int pick_count = 0;
-  bool alike = true;
-  for (int pass = 0; pass < passes; ++pass) {
-    batch_.clear();
-    draws_.clear();
-    for (Lane& lane : lanes_) {
-      if (pass >= lane.passes) continue;
-      const TokenId picked = token_of_pick(std::exchange(lane.last_pick, pick_count++));
-      const auto known = pass == 0 ? lane.track().tokens.subspan(lane.chunk.begin)
-                                   : std::span<const TokenId>(&picked, 1);
-      const int computed = lane.chunk.end + pass - static_cast<int>(known.size());
-      const int row = batch_.add_sequence(lane.track().table.blocks, computed, known);
-      draws_.push_back(lane.sequence->next_draw(batch_.want_logits(row), pass));
-    }
-    alike &= batch_.row_count() == std::ssize(lanes_) && draws_.size() == lanes_.size();
-    forward();
-    model_.draw(draws_);
+// Lays out a chunk and its guesses, and the first questions to their logits.
+void Stepper::pack_known_tokens(Lane& lane) {
+  const Chunk& chunk = lane.chunk;
+  const Track& track = lane.track();
+  const int root = batch_.add_sequence(track.table.blocks, chunk.begin,
+                                       track.tokens.first(chunk.end).subspan(chunk.begin));
+  for (const DraftNode& node : lane.guesses) batch_.add_draft(node.token, root + 1 + node.parent);
+  const int first_logit_row = batch_.logit_count();
+  for (int row = root + 1 - chunk.logit_rows; row < batch_.row_count(); ++row) {
+    batch_.want_logits(row);
   }
-  const Pick* pick = model_.read().data();
-  if (alike) costs_.observe(size_of(batch_), (clock_() - start) / passes);
 
-  for (int pass = 0; pass < passes; ++pass) {
-    for (Lane& lane : lanes_) {
-      if (pass >= lane.passes) continue;
-      const Pick& next = *pick++;
-      if (lane.sequence->finish()) continue;
-      lane.computed = lane.sequence->length();
-      lane.sequence->append(next);
-    }
-  }
+  lane.first_question = draws_.size();
+  lane.generation->ask(chunk, first_logit_row, draws_);
+  lane.questions = draws_.size() - lane.first_question;
+  if (lane.sequence == nullptr) return;
+  lane.walker = walk_.add({.sequence = lane.sequence,
+                           .root_row = root,
+                           .root_logit_row = first_logit_row,
+                           .guesses = static_cast<int>(lane.guesses.size())},
+                          draws_);
+  if (lane.view >= 0) speculator_.ask(lane.view, first_logit_row, draws_);
 }
 
-void Stepper::commit() {
-  for (const Lane& lane : lanes_) {
-    Track& track = lane.track();
-    if (lane.sequence != nullptr) {
-      track.tokens = lane.sequence->tokens();
-      drafting_.observe(lane.proposal, lane.gained());
-    }
-    cache_.commit(track.table, track.tokens.first(lane.computed));
-  }
-  const Generation* settled = nullptr;  // A request's lanes are neighbours.
-  for (const Lane& lane : lanes_) {
-    if (std::exchange(settled, lane.generation) == lane.generation) continue;
-    const bool ended = lane.generation->settle(cache_);
-    lane.generation->count_into(totals_);
-    if (ended) retire(*lane.generation);
-  }
+void Stepper::pack_unread_token(const Lane& lane, int pass) {
+  const TokenId token = walk_.unread_token(lane.walker);
+  const int row =
+      batch_.add_sequence(lane.track().table.blocks, lane.chunk.end + pass - 1, {&token, 1});
+  walk_.run_ahead(lane.walker, batch_.want_logits(row), draws_);
+}
+
+// Guesses preempt nobody: without a block, an accepted token stays known but not computed. Returns
+// how many tokens are computed.
+int Stepper::keep_guesses(const Lane& lane) {
+  const int last_row = walk_.last_row(lane.walker);
+  const int accepted = batch_.rows()[last_row].position + 1 - lane.chunk.end;
+  const auto guesses = static_cast<int>(lane.guesses.size());
+  lane.generation->accepted_guesses += accepted;
+  lane.generation->rejected_guesses += guesses - accepted;
+  totals_.drafted_tokens += guesses;
+  totals_.accepted_tokens += accepted;
+  return cache_.keep_guesses(lane.track().table, batch_, last_row);
+}
+
+void Stepper::edit_cache() {
+  cache_.take_edits([&](int group, const CacheEdits& edits) { model_.edit_cache(group, edits); });
 }
 
 void Stepper::add(std::unique_ptr<Generation> generation) {
@@ -284,7 +260,11 @@ void Stepper::end(Generation& generation, FinishDetail reason, const std::string
 }
 
 void Stepper::retire(Generation& generation) {
-  drafting_.release(generation);
+  for (int track = 0; generation.past_prompt && track < std::ssize(generation.tracks); ++track) {
+    if (const auto view = generation.draft_view(track, options_.draft_tokens)) {
+      speculator_.release(*view);
+    }
+  }
   scheduler_.remove(generation);
   ended_.push_back(std::move(generations_.extract(generation.order().id).mapped()));
 }
@@ -293,8 +273,12 @@ EngineStats Stepper::stats() const {
   EngineStats stats = totals_;
   stats.running_requests = static_cast<int>(scheduler_.running().size());
   stats.waiting_requests = scheduler_.waiting();
-  stats.kv_tokens = std::int64_t{pool().total()} * kBlockTokens;
-  stats.kv_tokens_held = std::int64_t{pool().held()} * kBlockTokens;
+  const auto tokens_in = [&](std::size_t bytes) {
+    return static_cast<std::int64_t>(divide_up(bytes, cache_.layout().block_bytes())) *
+           kBlockTokens;
+  };
+  stats.kv_tokens = tokens_in(cache_.memory().total());
+  stats.kv_tokens_held = tokens_in(cache_.memory().held());
   return stats;
 }
 

@@ -6,7 +6,7 @@
 
 #include "cache/kv_cache.h"
 #include "decode/walk.h"
-#include "engine/drafting.h"
+#include "draft/speculator.h"
 #include "engine/generation.h"
 #include "engine/parts.h"
 #include "paceline/engine.h"
@@ -33,7 +33,7 @@ class Stepper {
   /// Requests that have ended, for the caller to close and clear.
   std::vector<std::unique_ptr<Generation>>& ended() { return ended_; }
   EngineStats stats() const;
-  const BlockPool& pool() const { return cache_.pool(); }
+  const KvCache& cache() const { return cache_; }
 
  private:
   /// One chunk's way through the step.
@@ -41,30 +41,31 @@ class Stepper {
     Chunk chunk;
     Generation* generation = nullptr;
     Sequence* sequence = nullptr;  ///< Set if the chunk completes a plain sequence.
-    int proposal = Drafting::kNotShown;
-    int guesses = 0;
-    int questions = 0;  ///< The draws that its generation asked for.
-    int root_logit_row = 0;
+    int computed = 0;              ///< Once the step is committed.
+    int view = -1;  ///< Among the sequences shown to the speculator, if it is one of them.
+    std::span<const DraftNode> guesses;
+    int passes = 1;  ///< How many of the step's passes it takes part in.
     int walker = 0;
-    int passes = 1;     ///< With multi-step scheduling, how many it takes part in.
-    int last_pick = 0;  ///< And where it has got to among their picks.
-    int computed = 0;   ///< Once the step is committed.
+    // The draws that its generation asked for.
+    std::size_t first_question = 0;
+    std::size_t questions = 0;
 
     Track& track() const { return generation->tracks[chunk.track]; }
-    std::span<const TokenId> gained() const { return sequence->tokens().subspan(chunk.end); }
   };
 
   void run_step();
-  StepBudget budget() const;
-  void open_lanes(const Plan& plan);
-  void draft(const Plan& plan);
-  void pack();
+  bool plan();
+  void draft();
   void forward();
   void walk();
-  int plan_passes(const Plan& plan);
-  void run_passes(int passes);
-  void keep_accepted_guesses();
   void commit();
+
+  StepBudget budget() const;
+  int reserve_passes();
+  void pack_known_tokens(Lane& lane);
+  void pack_unread_token(const Lane& lane, int pass);
+  int keep_guesses(const Lane& lane);
+  void edit_cache();
   void end(Generation& generation, FinishDetail reason, const std::string& error = {});
   void retire(Generation& generation);
 
@@ -75,18 +76,20 @@ class Stepper {
   Tenants tenants_;
   KvCache cache_;
   Scheduler scheduler_;
-  Drafting drafting_;
+  Speculator speculator_;
   std::unordered_map<std::uint64_t, std::unique_ptr<Generation>> generations_;
   std::vector<std::unique_ptr<Generation>> ended_;
   EngineStats totals_;
   bool picks_left_unread_ = false;
 
-  // Kept from step to step for their memory alone.
+  // The step at hand. The lists are kept from one to the next for their memory.
   std::vector<Lane> lanes_;
+  bool prompts_waiting_ = false;
+  std::vector<SequenceView> views_;
   Batch batch_;
   Walk walk_;
   std::vector<Draw> draws_;
-  std::vector<SlotCopy> copies_;
+  std::span<const Pick> picks_;
 };
 
 }  // namespace paceline

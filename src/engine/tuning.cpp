@@ -1,5 +1,7 @@
 #include "engine/tuning.h"
 
+#include <algorithm>
+
 #include "options/checks.h"
 #include "support/error.h"
 
@@ -43,28 +45,29 @@ Tuning tune(const EngineOptions& options) {
   return tuning;
 }
 
-Tuning tune(const EngineOptions& options, const Checkpoint& checkpoint) {
+Tuning tune(const EngineOptions& options, const OpenModel& model) {
   Tuning tuning = tune(options);
   // An 8-bit cache adds little to the error of quantised weights. But biases give keys a large
   // constant part, which would use up the range of each token's one scale.
-  if (is_precise(tuning.weights) || checkpoint.config().qkv_bias)
+  if (is_precise(tuning.weights) ||
+      std::ranges::any_of(model.architecture.keys_and_values, &KvSpec::biased))
     tuning.kv_type = options.kv_type.value_or(KvType::f16);
 
-  if (!checkpoint.runs_as_stored()) return tuning;
+  if (!model.architecture.is_gguf) return tuning;
   if (options.device != "cpu") {
     fail(ErrorKind::bad_model, "{} is a GGUF, which the device {} cannot run; give safetensors",
-         checkpoint.name(), options.device);
+         model.checkpoint->name(), options.device);
   }
   tuning.weights = options.weights.value_or(WeightType::stored);
   tuning.draft_weights = WeightType::stored;
   return tuning;
 }
 
-int context_limit(const ModelConfig& config, const EngineOptions& options) {
-  const int limit = options.max_model_len.value_or(config.max_context);
-  if (limit >= 1 && limit <= config.max_context) return limit;
+int context_limit(const Outline& model, const EngineOptions& options) {
+  const int limit = options.max_model_len.value_or(model.max_context);
+  if (limit >= 1 && limit <= model.max_context) return limit;
   fail(ErrorKind::invalid_argument,
-       "max_model_len, for this model, must be from 1 to {}, but is {}", config.max_context, limit);
+       "max_model_len, for this model, must be from 1 to {}, but is {}", model.max_context, limit);
 }
 
 WeightType head_weights(const Tuning& tuning) {

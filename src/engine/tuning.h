@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "formats/checkpoint.h"
+#include "families/registry.h"
 #include "options/tables.h"
 #include "paceline/engine.h"
 
@@ -27,10 +27,10 @@ struct Tuning {
 /// Throws an Error that names any option out of its range.
 Tuning tune(const EngineOptions& options);
 /// The same once a model is open: a GGUF runs as stored, and only on the CPU.
-Tuning tune(const EngineOptions& options, const Checkpoint& checkpoint);
+Tuning tune(const EngineOptions& options, const OpenModel& model);
 
 /// Throws if the options ask for a longer context than the model has.
-int context_limit(const ModelConfig& config, const EngineOptions& options);
+int context_limit(const Outline& model, const EngineOptions& options);
 
 /// A head's errors cost only guesses, so it runs at 4 bits beside any quantised target.
 WeightType head_weights(const Tuning& tuning);

@@ -2,8 +2,6 @@
 
 #include <map>
 
-#include "formats/gguf/checkpoint.h"
-#include "formats/gguf/file.h"
 #include "formats/safetensors.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -13,8 +11,7 @@ namespace {
 
 class SafetensorsCheckpoint final : public Checkpoint {
  public:
-  explicit SafetensorsCheckpoint(const std::filesystem::path& folder)
-      : folder_(folder), config_(read_model_config(folder)) {
+  explicit SafetensorsCheckpoint(const std::filesystem::path& folder) : folder_(folder) {
     // Only the index says which files are the model: a folder may hold other copies of it.
     if (path_exists(folder / kShardIndexFile)) {
       index_ = read_shard_index(folder / kShardIndexFile);
@@ -28,7 +25,6 @@ class SafetensorsCheckpoint final : public Checkpoint {
   }
 
   std::string name() const override { return folder_; }
-  const ModelConfig& config() const override { return config_; }
 
   std::optional<TensorView> find(const std::string& tensor) const override {
     if (auto view = find_stored(tensor)) return view;
@@ -52,16 +48,14 @@ class SafetensorsCheckpoint final : public Checkpoint {
   }
 
   std::filesystem::path folder_;
-  ModelConfig config_;
   std::map<std::string, std::string> index_;  ///< Empty for a model in one file.
   std::map<std::string, SafetensorsFile> files_;
 };
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& model) {
-  if (gguf::is_model_file(model)) return gguf::open_checkpoint(model);
-  return std::make_unique<SafetensorsCheckpoint>(model);
+std::unique_ptr<Checkpoint> open_safetensors(const std::filesystem::path& folder) {
+  return std::make_unique<SafetensorsCheckpoint>(folder);
 }
 
 }  // namespace paceline

@@ -4,11 +4,15 @@
 
 #include <cmath>
 
+#include "formats/json_fields.h"
 #include "formats/size_limits.h"
 
 namespace paceline {
 namespace {
 
+// transformers 5 renamed rope_scaling to rope_parameters, moved theta into it, and gave each kind
+// of layer its own.
+constexpr const char* kParameterKeys[] = {"rope_parameters", "rope_scaling"};
 constexpr const char* kOriginalContext = "original_max_position_embeddings";
 
 std::optional<double> optional_factor(const JsonFields& fields, const char* key) {
@@ -60,39 +64,42 @@ void read_yarn(const JsonFields& fields, RopeConfig& rope) {
                        : yarn_magnitude(rope.factor);
 }
 
-void read_longrope(const JsonFields& fields, const ModelConfig& config, RopeConfig& rope) {
-  const std::size_t pairs = (config.head_size - config.unrotated_size) / 2;
+double longrope_magnitude(double factor, int original_context) {
+  return factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original_context));
+}
+
+void read_longrope(const JsonFields& fields, int context, RopeConfig& rope) {
+  const std::size_t pairs = rope.size / 2;
   rope.scaling = RopeConfig::Scaling::listed;
   rope.short_factors = factor_list(fields, "short_factor", pairs);
   rope.long_factors = factor_list(fields, "long_factor", pairs);
-  const double stretch = static_cast<double>(config.max_context) / rope.original_context;
+  const double stretch = static_cast<double>(context) / rope.original_context;
   rope.magnitude = longrope_magnitude(optional_factor(fields, "factor").value_or(stretch),
                                       rope.original_context);
 }
 
 /// The fields that may stand either at the top of the file or beside the scaling's own.
-void read_rotation(const JsonFields& fields, ModelConfig& config, RopeConfig& rope) {
+void read_rotation(const JsonFields& fields, int head_size, RopeConfig& rope) {
   rope.theta = fields.number("rope_theta", 2, 1e15).value_or(rope.theta);
   rope.original_context =
       fields.integer(kOriginalContext, 2, kMaxTokens).value_or(rope.original_context);
   if (const auto share = fields.number("partial_rotary_factor", 0, 1)) {
-    const auto rotated = static_cast<int>(config.head_size * *share);
-    if (rotated == 0 || rotated % 2 != 0) {
+    rope.size = static_cast<int>(head_size * *share);
+    if (rope.size == 0 || rope.size % 2 != 0) {
       fields.refuse("partial_rotary_factor", "a share of head_dim that is an even number");
     }
-    config.unrotated_size = config.head_size - rotated;
   }
 }
 
-void read_parameters(const JsonFields& fields, ModelConfig& config, RopeConfig& rope) {
-  read_rotation(fields, config, rope);
+void read_parameters(const JsonFields& fields, int head_size, int context, RopeConfig& rope) {
+  read_rotation(fields, head_size, rope);
   const bool old_spelling = fields.find("rope_type") == nullptr && fields.find("type") != nullptr;
   const char* type_key = old_spelling ? "type" : "rope_type";
   const std::optional<std::string> type = fields.string(type_key);
   // Early Phi-3 files call longrope "su" or "yarn".
   if (type == "longrope" || type == "su" ||
       (type == "yarn" && fields.find("long_factor") != nullptr)) {
-    read_longrope(fields, config, rope);
+    read_longrope(fields, context, rope);
   } else if (type == "yarn") {
     read_yarn(fields, rope);
   } else if (type == "llama3") {
@@ -114,37 +121,28 @@ double yarn_magnitude(double factor, double strength) {
   return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1;
 }
 
-double longrope_magnitude(double factor, int original_context) {
-  return factor <= 1 ? 1 : std::sqrt(1 + std::log(factor) / std::log(original_context));
-}
-
-void read_rope(const JsonFields& fields, ModelConfig& config) {
-  RopeConfig& rope = config.rope;
-  rope.original_context = std::max(config.max_context, 2);
-  if (config.window_rope) {
-    config.window_rope->original_context = rope.original_context;
-    config.window_rope->theta =
-        fields.number("rope_local_base_freq", 2, 1e15).value_or(config.window_rope->theta);
-  }
-  read_rotation(fields, config, rope);
-
-  // transformers 5 renamed rope_scaling to rope_parameters, moved theta into it, and gave each kind
-  // of layer its own.
-  for (const char* key : {"rope_parameters", "rope_scaling"}) {
-    const auto parameters = fields.object(key);
-    if (!parameters) continue;
-    read_parameters(parameters->object("full_attention").value_or(*parameters), config, rope);
-    if (const auto windowed = parameters->object("sliding_attention")) {
-      if (!config.window_rope)
-        config.window_rope = RopeConfig{.original_context = rope.original_context};
-      read_parameters(*windowed, config, *config.window_rope);
+RopeConfig read_rope(const JsonFields& fields, int head_size, int context) {
+  RopeConfig rope{.size = head_size, .original_context = std::max(context, 2)};
+  read_rotation(fields, head_size, rope);
+  for (const char* key : kParameterKeys) {
+    if (const auto all = fields.object(key)) {
+      read_parameters(all->object("full_attention").value_or(*all), head_size, context, rope);
     }
   }
+  return rope;
+}
 
-  if (rope.scaling == RopeConfig::Scaling::yarn) {
-    const double stretched = std::min<double>(rope.original_context * rope.factor, kMaxTokens);
-    config.max_context = std::max(config.max_context, static_cast<int>(stretched));
+std::optional<RopeConfig> read_window_rope(const JsonFields& fields, int head_size, int context,
+                                           RopeConfig usual) {
+  usual.original_context = std::max(context, 2);
+  for (const char* key : kParameterKeys) {
+    const auto all = fields.object(key);
+    if (const auto own = all ? all->object("sliding_attention") : std::nullopt) {
+      read_parameters(*own, head_size, context, usual);
+      return usual;
+    }
   }
+  return std::nullopt;
 }
 
 }  // namespace paceline

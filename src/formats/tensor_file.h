@@ -8,19 +8,19 @@
 #include <string>
 #include <vector>
 
-#include "base/tensor_view.h"
+#include "formats/tensor_source.h"
 #include "support/files.h"
 
 namespace paceline {
 
 /// A mapped file and its named tensors. A format's reader derives from it and lists them.
-class TensorFile {
+class TensorFile : public TensorSource {
  public:
-  const std::string& name() const { return name_; }
+  std::string name() const override { return name_; }
   bool contains(const std::string& tensor) const { return tensors_.contains(tensor); }
 
   /// Throws for a tensor that is not of floats. Such a one is harmless until it is wanted.
-  std::optional<TensorView> find(const std::string& tensor) const;
+  std::optional<TensorView> find(const std::string& tensor) const override;
   /// The same for a list of 64-bit integers.
   std::optional<std::vector<std::int64_t>> find_integers(const std::string& tensor) const;
 

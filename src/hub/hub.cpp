@@ -1,10 +1,10 @@
 #include "hub/hub.h"
 
-#include "formats/gguf/config.h"
-#include "formats/head_files.h"
-#include "formats/model_config.h"
+#include "families/registry.h"
+#include "formats/gguf/file.h"
 #include "formats/safetensors.h"
 #include "formats/torch_file.h"
+#include "heads/head_files.h"
 #include "hub/quants.h"
 #include "hub/snapshot.h"
 #include "support/error.h"
@@ -35,7 +35,7 @@ std::filesystem::path fetch_gguf(Snapshot& snapshot, const std::string& first, M
   snapshot.require(first);
   if (files == ModelFiles::all) {
     // A model that cannot be run is refused before its other parts are fetched.
-    gguf::architecture_of(gguf::File(snapshot.folder() / first));
+    check_gguf_family(snapshot.folder() / first);
     for (const std::string& part : gguf::part_names(first)) snapshot.require(part);
   }
   return snapshot.folder() / first;
@@ -65,7 +65,7 @@ std::filesystem::path resolve_model(const std::string& model, ModelFiles files,
   snapshot.require("config.json");
   if (files == ModelFiles::head) return fetch_head(snapshot);
   // A model that cannot be run is refused before gigabytes are fetched.
-  if (files == ModelFiles::all) read_model_config(snapshot.folder());
+  if (files == ModelFiles::all) read_architecture(snapshot.folder());
   for (const char* file :
        {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
         "chat_template.jinja", "chat_template.json"}) {

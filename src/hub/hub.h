@@ -14,7 +14,7 @@ enum class ModelFiles {
 };
 
 /// Turns a folder, a GGUF file or a Hugging Face name ("owner/name", then perhaps "@revision", then
-/// perhaps ":QUANT") into a local folder or GGUF file, which open_checkpoint,
+/// perhaps ":QUANT") into a local folder or GGUF file, which open_model,
 /// read_generation_config and TextCodec::load all take. Downloads what Hugging Face's cache lacks
 /// of the wanted files; a model that is cached whole is used without asking the network.
 ///

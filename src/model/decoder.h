@@ -3,22 +3,20 @@
 #include <memory>
 
 #include "backend/backend.h"
+#include "model/cache_stores.h"
 #include "model/feature_taps.h"
 #include "model/model.h"
 #include "model/weights.h"
 
 namespace paceline {
 
-/// What one block of the pool costs, over all layers.
-std::size_t kv_block_bytes(const Backend& backend, const ModelConfig& config, KvType type);
+/// An estimate of what a decoder's pass needs beside its cache: activations and logits.
+std::size_t working_bytes(const Architecture& architecture, const ModelLimits& limits);
 
-/// What a decoder's activations and logits take.
-std::size_t activation_bytes(const ModelConfig& config, const ModelLimits& limits);
-
-/// The transformer decoder, written once over a back end's operations. Its passes also fill
-/// `features`.
+/// Any architecture as a language model: its embedding, its layers and its head, over a back end's
+/// operations. Its passes also fill `features`.
 std::unique_ptr<Model> make_decoder(Backend& backend, std::shared_ptr<const Weights> weights,
-                                    KvType kv_type, const ModelLimits& limits,
+                                    const CacheOptions& cache, const ModelLimits& limits,
                                     FeatureStores features = {});
 
 }  // namespace paceline

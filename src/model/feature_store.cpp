@@ -7,11 +7,12 @@
 
 namespace paceline {
 
-FeatureStore::FeatureStore(std::vector<int> layers, int hidden_size, const ModelLimits& target)
-    : layers_(std::move(layers)),
-      width_(static_cast<int>(layers_.size()) * hidden_size),
-      pages_(target.blocks_with_scratch() * block_bytes(layers_.size(), hidden_size),
-             Pages::Size::small) {}
+FeatureStore::FeatureStore(std::vector<int> layers, int hidden_size)
+    : layers_(std::move(layers)), width_(static_cast<int>(layers_.size()) * hidden_size) {}
+
+void FeatureStore::reserve(int blocks) {
+  pages_ = Pages(blocks * block_bytes(1, width_), Pages::Size::small);
+}
 
 std::uint16_t* FeatureStore::at(Slot slot) const {
   return reinterpret_cast<std::uint16_t*>(pages_.data()) + std::int64_t{slot} * width_;
@@ -25,8 +26,10 @@ void FeatureStore::read(Slot slot, std::span<float> values) const {
   std::transform(at(slot), at(slot + 1), values.begin(), bf16_to_float);
 }
 
-void FeatureStore::copy(std::span<const SlotCopy> copies) {
-  for (const auto [from, to, count] : copies) std::copy(at(from), at(from + count), at(to));
+void FeatureStore::edit(const CacheEdits& edits) {
+  for (const auto [from, to, count] : edits.copies) std::copy(at(from), at(from + count), at(to));
+  const std::size_t bytes = block_bytes(1, width_);
+  for (const BlockId block : edits.discards) pages_.discard(block * bytes, bytes);
 }
 
 }  // namespace paceline

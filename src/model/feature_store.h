@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "base/cache_layout.h"
 #include "base/system.h"
-#include "model/model.h"
 
 namespace paceline {
 
@@ -15,8 +15,11 @@ namespace paceline {
 /// time, be it new, forked, preempted or served by the prefix cache, and the step knows no heads.
 class FeatureStore {
  public:
-  /// `layers` are as in HeadFiles::feature_layers. A slot costs memory only once it is written.
-  FeatureStore(std::vector<int> layers, int hidden_size, const ModelLimits& target);
+  /// `layers` are as in HeadFiles::feature_layers.
+  FeatureStore(std::vector<int> layers, int hidden_size);
+
+  /// Makes room for the blocks of the full group. A slot costs memory only once it is written.
+  void reserve(int blocks);
 
   static std::size_t block_bytes(std::size_t layers, int hidden_size) {
     return kBlockTokens * layers * hidden_size * sizeof(std::uint16_t);
@@ -29,7 +32,7 @@ class FeatureStore {
   /// Writes the features of the `part`-th layer.
   void write(Slot slot, int part, std::span<const float> values);
   void read(Slot slot, std::span<float> values) const;
-  void copy(std::span<const SlotCopy> copies);
+  void edit(const CacheEdits& edits);
 
  private:
   /// In bf16, because a few channels of the residual stream outgrow f16.

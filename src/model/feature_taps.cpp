@@ -6,12 +6,13 @@
 namespace paceline {
 
 FeatureTaps::FeatureTaps(Backend& backend, const Weights& weights, const ModelLimits& limits,
-                         FeatureStores stores)
+                         const CacheLayout& layout, FeatureStores stores)
     : backend_(backend), weights_(weights), stores_(std::move(stores)) {
   for (const auto& store : stores_) {
+    store->reserve(layout.capacity(0) + limits.scratch_blocks());
     for (int part = 0; part < std::ssize(store->layers()); ++part) {
       taps_.push_back({store.get(), part, store->layers()[part],
-                       backend.make_rows(limits.rows, weights.config.hidden_size)});
+                       backend.make_rows(limits.rows, weights.architecture.hidden_size)});
     }
   }
 }
@@ -24,22 +25,22 @@ void FeatureTaps::tap_input(Pass& pass, int layer, const Rows& residual, int row
 }
 
 void FeatureTaps::tap_output(Pass& pass, const Rows& residual, int logit_rows) {
-  const ModelConfig& config = weights_.config;
+  const Architecture& architecture = weights_.architecture;
   for (const Tap& tap : taps_) {
-    if (tap.layer != config.layers) continue;
+    if (tap.layer != architecture.layer_count()) continue;
     backend_.scale(pass, {.input = &residual,
-                          .norm = weights_.final_norm.get(),
-                          .norm_epsilon = config.norm_epsilon,
-                          .factor = config.logit_divisor,
+                          .norm = &weights_.final_norm(),
+                          .norm_epsilon = architecture.norm_epsilon,
+                          .factor = architecture.logit_divisor,
                           .output = tap.rows.get(),
                           .rows = logit_rows});
   }
 }
 
 void FeatureTaps::store(const Batch& batch) {
-  const std::size_t width = weights_.config.hidden_size;
+  const std::size_t width = weights_.architecture.hidden_size;
   for (const Tap& tap : taps_) {
-    const bool is_output = tap.layer == weights_.config.layers;
+    const bool is_output = tap.layer == weights_.architecture.layer_count();
     if (is_output) {
       // The other rows' slots must not keep what an earlier request left there.
       values_.assign(width, 0);
@@ -55,8 +56,8 @@ void FeatureTaps::store(const Batch& batch) {
   }
 }
 
-void FeatureTaps::copy(std::span<const SlotCopy> copies) {
-  for (const auto& store : stores_) store->copy(copies);
+void FeatureTaps::edit(const CacheEdits& edits) {
+  for (const auto& store : stores_) store->edit(edits);
 }
 
 }  // namespace paceline

@@ -5,6 +5,7 @@
 
 #include "backend/backend.h"
 #include "model/feature_store.h"
+#include "model/model.h"
 #include "model/weights.h"
 
 namespace paceline {
@@ -15,7 +16,7 @@ using FeatureStores = std::vector<std::shared_ptr<FeatureStore>>;
 class FeatureTaps {
  public:
   FeatureTaps(Backend& backend, const Weights& weights, const ModelLimits& limits,
-              FeatureStores stores);
+              const CacheLayout& layout, FeatureStores stores);
 
   // These two are called inside a pass.
   void tap_input(Pass& pass, int layer, const Rows& residual, int rows);
@@ -24,7 +25,8 @@ class FeatureTaps {
 
   /// Stores what was tapped in the batch's pass.
   void store(const Batch& batch);
-  void copy(std::span<const SlotCopy> copies);
+  /// Follows the edits of the full group.
+  void edit(const CacheEdits& edits);
 
  private:
   struct Tap {

@@ -10,15 +10,15 @@ namespace paceline {
 
 /// The sizes that a model's working memory is made for.
 struct ModelLimits {
-  int pool_blocks = 0;  ///< Scratch for draft rows comes on top.
+  int pool_blocks = 0;  ///< As CacheLayout takes it. Scratch for guesses comes on top.
   int rows = 0;
   int logit_rows = 0;
   int context = 0;
 
-  int blocks_with_scratch() const { return pool_blocks + divide_up(rows, kBlockTokens); }
+  int scratch_blocks() const { return divide_up(rows, kBlockTokens); }
 };
 
-/// A language model with its KV store, as the step and the drafters see it. The logits stay
+/// A language model with its cache, as the step and the drafters see it. The logits stay
 /// inside: callers ask questions of them with `draw`, and get ids and logprobs back from `read`.
 class Model {
  public:
@@ -26,11 +26,11 @@ class Model {
 
   virtual int vocabulary() const = 0;
   virtual const ModelLimits& limits() const = 0;
+  virtual const CacheLayout& cache_layout() const = 0;
 
-  /// Stores the keys and values of every row, and replaces the logits.
+  /// Enters every row into the cache, and replaces the logits.
   virtual void forward(const Batch& batch) = 0;
-  /// No copy reads or writes a slot that another in the same list writes.
-  virtual void copy_kv(std::span<const SlotCopy> copies) = 0;
+  virtual void edit_cache(int group, const CacheEdits& edits) = 0;
   /// Appends one pick for each draw. Picks are numbered from 0, and anew after each `read`.
   virtual void draw(std::span<const Draw> draws) = 0;
   /// Waits for every pick since the last call. They stay valid until the next `draw`.

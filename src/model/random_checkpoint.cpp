@@ -3,38 +3,41 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "backend/sampling.h"
 #include "base/half.h"
-#include "model/tensors.h"
 
 namespace paceline {
 namespace {
 
 class RandomCheckpoint final : public Checkpoint {
  public:
-  RandomCheckpoint(ModelConfig config, std::uint64_t seed) : config_(std::move(config)) {
-    const OuterSpec outer = outer_tensors(config_);
-    TensorSpecs specs = {outer.embedding.weights.front(), outer.final_norm};
-    if (!config_.tied_embeddings) specs.push_back(outer.head.weights.front());
-    for (int layer = 0; layer < config_.layers; ++layer) {
-      const LayerSpec parts = layer_tensors(config_, layer);
-      std::ranges::copy(parts.vectors(), std::back_inserter(specs));
-      for (const MatrixSpec* matrix : parts.matrices()) {
-        std::ranges::copy(matrix->weights, std::back_inserter(specs));
+  RandomCheckpoint(const Architecture& architecture, std::uint64_t seed) {
+    TensorSpecs specs = architecture.embedding.layouts.front();
+    if (!architecture.tied_embeddings) specs.push_back(architecture.head.layouts[0][0]);
+    for (const VectorSpec& vector : architecture.vectors) {
+      std::ranges::copy(vector.tensors, std::back_inserter(specs));
+    }
+    for (const MatrixSpec& matrix : architecture.matrices) {
+      for (int member = 0; member < std::max(matrix.bank, 1); ++member) {
+        for (const TensorSpec& tensor : matrix.layouts.front()) {
+          specs.push_back({member_name(tensor.name, member), tensor.shape});
+        }
       }
     }
 
     std::int64_t largest = 0;
+    std::int64_t longest = 0;
     for (const TensorSpec& spec : specs) {
-      largest = std::max(largest, spec.shape[0] * (spec.shape.size() == 1 ? 1 : spec.shape[1]));
+      largest = std::max(largest, std::reduce(spec.shape.begin(), spec.shape.end(), std::int64_t{1},
+                                              std::multiplies()));
+      longest = std::max(longest, spec.shape.back());
     }
     // Products have a standard deviation of about 1.5, so attention is far from uniform.
-    const float range = 2.6F / std::sqrt(static_cast<float>(config_.hidden_size));
+    const float range = 2.6F / std::sqrt(static_cast<float>(architecture.hidden_size));
     matrices_ = uniform(seed, largest + specs.size() * kShift, -range, range);
-    norms_ =
-        uniform(~seed, std::max(config_.hidden_size, config_.head_size) + specs.size() * kShift,
-                0.5F, 1.5F);
+    norms_ = uniform(~seed, longest + specs.size() * kShift, 0.5F, 1.5F);
 
     for (const TensorSpec& spec : specs) {
       const std::uint16_t* const start =
@@ -46,7 +49,6 @@ class RandomCheckpoint final : public Checkpoint {
   }
 
   std::string name() const override { return "the random model"; }
-  const ModelConfig& config() const override { return config_; }
 
   std::optional<TensorView> find(const std::string& tensor) const override {
     const auto found = tensors_.find(tensor);
@@ -69,7 +71,6 @@ class RandomCheckpoint final : public Checkpoint {
     return values;
   }
 
-  ModelConfig config_;
   std::vector<std::uint16_t> matrices_;
   std::vector<std::uint16_t> norms_;
   std::map<std::string, TensorView> tensors_;
@@ -77,8 +78,9 @@ class RandomCheckpoint final : public Checkpoint {
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> make_random_checkpoint(const ModelConfig& config, std::uint64_t seed) {
-  return std::make_unique<RandomCheckpoint>(config, seed);
+std::unique_ptr<Checkpoint> make_random_checkpoint(const Architecture& architecture,
+                                                   std::uint64_t seed) {
+  return std::make_unique<RandomCheckpoint>(architecture, seed);
 }
 
 }  // namespace paceline

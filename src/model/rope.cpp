@@ -19,7 +19,8 @@ double llama3_kept(const RopeConfig& rope, double frequency) {
 }
 
 /// The same, but YaRN's blend is linear in the pair's index.
-double yarn_kept(const RopeConfig& rope, int size, int pair) {
+double yarn_kept(const RopeConfig& rope, int pair) {
+  const int size = rope.size;
   const auto pair_that_makes = [&](double turns) {
     return size * portable_log(rope.original_context / (turns * kTurn)) /
            (2 * portable_log(rope.theta));
@@ -37,9 +38,9 @@ double blend(const RopeConfig& rope, double frequency, double kept) {
   return frequency * (kept + (1 - kept) / rope.factor);
 }
 
-double frequency_of(const RopeConfig& rope, int size, int context, int pair) {
+double frequency_of(const RopeConfig& rope, int context, int pair) {
   // Rounded to floats where transformers rounds, since far positions magnify the last bit.
-  const float exponent = static_cast<float>(2 * pair) / static_cast<float>(size);
+  const float exponent = static_cast<float>(2 * pair) / static_cast<float>(rope.size);
   const auto period = static_cast<float>(portable_exp(exponent * portable_log(rope.theta)));
   const float frequency = 1 / period;
   switch (rope.scaling) {
@@ -50,7 +51,7 @@ double frequency_of(const RopeConfig& rope, int size, int context, int pair) {
     case RopeConfig::Scaling::llama3:
       return blend(rope, frequency, llama3_kept(rope, frequency));
     case RopeConfig::Scaling::yarn:
-      return blend(rope, frequency, yarn_kept(rope, size, pair));
+      return blend(rope, frequency, yarn_kept(rope, pair));
     case RopeConfig::Scaling::listed: {
       const bool stretched = context > rope.original_context && !rope.long_factors.empty();
       return 1 / (period * (stretched ? rope.long_factors : rope.short_factors).at(pair));
@@ -61,10 +62,10 @@ double frequency_of(const RopeConfig& rope, int size, int context, int pair) {
 
 }  // namespace
 
-std::vector<float> rope_frequencies(const RopeConfig& rope, int size, int context) {
-  std::vector<float> frequencies(size / 2);
-  for (int pair = 0; pair < size / 2; ++pair) {
-    frequencies[pair] = static_cast<float>(frequency_of(rope, size, context, pair));
+std::vector<float> rope_frequencies(const RopeConfig& rope, int context) {
+  std::vector<float> frequencies(rope.size / 2);
+  for (int pair = 0; pair < rope.size / 2; ++pair) {
+    frequencies[pair] = static_cast<float>(frequency_of(rope, context, pair));
   }
   return frequencies;
 }

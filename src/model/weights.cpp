@@ -2,25 +2,22 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "backend/fusion.h"
-#include "model/needs.h"
-#include "model/tensors.h"
+#include "options/precisions.h"
 #include "support/error.h"
 
 namespace paceline {
 namespace {
 
-/// The precision of one matrix, in a model that runs at `type`. An embedding that is also the head
-/// has the head's role.
 WeightType matrix_type(const MatrixSpec& spec, WeightType type) {
-  // An error in the head goes straight into the logits, with no later layer to average it out.
-  if (type == WeightType::q4 && (spec.role == MatrixRole::head || spec.sensitive))
-    return WeightType::q8;
-  // A router is tiny, and a small error in it swaps one whole expert for another.
-  return spec.role == MatrixRole::router ? WeightType::f32 : type;
+  if (spec.precision == MatrixSpec::Precision::f32) return WeightType::f32;
+  const bool too_coarse =
+      spec.precision == MatrixSpec::Precision::at_least_q8 && type == WeightType::q4;
+  return too_coarse ? WeightType::q8 : type;
 }
 
 std::size_t tensor_bytes(const TensorView& matrix) {
@@ -37,27 +34,119 @@ std::vector<TensorView> halves_of(const TensorView& matrix) {
 class WeightLoader {
  public:
   WeightLoader(Backend& backend, const Checkpoint& checkpoint, WeightType type)
-      : backend_(backend), checkpoint_(checkpoint), config_(checkpoint.config()), type_(type) {}
+      : backend_(backend), checkpoint_(checkpoint), type_(type) {}
 
-  TensorView find(const TensorSpec& spec) const {
-    const std::optional<TensorView> tensor = checkpoint_.find(spec.name);
-    if (!tensor) fail(ErrorKind::bad_model, "{} has no tensor {}", checkpoint_.name(), spec.name);
-    if (tensor->shape != spec.shape) {
-      fail(ErrorKind::bad_model, "{}: tensor {} has the shape [{}], but the config calls for [{}]",
-           checkpoint_.name(), spec.name, fmt::join(tensor->shape, ", "),
-           fmt::join(spec.shape, ", "));
+  /// Every tensor that has been found so far.
+  const std::set<std::string>& used() const { return used_; }
+
+  TensorView require(const TensorSpec& spec) {
+    TensorView tensor = checkpoint_.require(spec.name, spec.shape);
+    tensor.interleaved_rows = spec.interleaved_rows;
+    used_.insert(spec.name);
+    return tensor;
+  }
+
+  /// Checks every tensor. Returns weights that hold nothing yet but their sizes and warnings.
+  Weights measure(const Architecture& architecture) {
+    Weights weights{.architecture = architecture};
+    for (const VectorSpec& vector : architecture.vectors) {
+      for (const TensorSpec& tensor : vector.tensors) {
+        weights.bytes += stored_bytes(ElementType::f32, count_of(require(tensor)));
+      }
     }
-    return *tensor;
+    const auto add = [&](const MatrixSpec& spec) {
+      std::size_t total = 0;
+      for (int member = 0; member < members_of(spec); ++member) {
+        const Source matrix = source(spec, member);
+        total += bytes_of(matrix);
+        if (!matrix.requantised || !weights.warnings.empty()) continue;
+        weights.warnings.push_back(
+            fmt::format("{}: tensors that make one matrix but are stored as different types, "
+                        "such as {}, run at q8",
+                        checkpoint_.name(), layout_of(spec).front().name));
+      }
+      weights.bytes += total;
+      if (spec.bank > 0) weights.bank_bytes += total;
+      return total;
+    };
+    weights.embedding_bytes = add(architecture.embedding);
+    add(architecture.head);
+    std::ranges::for_each(architecture.matrices, add);
+    return weights;
   }
 
-  // These check the tensors, and return what they will take once loaded.
-
-  std::size_t bytes(const TensorSpec& vector) const {
-    return find(vector).shape[0] * sizeof(float);
+  Bank matrices(const MatrixSpec& spec) {
+    Bank bank;
+    for (int member = 0; member < members_of(spec); ++member) {
+      const Source matrix = source(spec, member);
+      bank.push_back(backend_.load_matrix(matrix.tensors, spec.fusion, matrix.type));
+    }
+    return bank;
   }
 
-  std::size_t bytes(const MatrixSpec& spec) const {
-    const Source matrix = source(spec);
+  std::unique_ptr<Vector> vector(const VectorSpec& spec) {
+    std::vector<float> values;
+    for (const TensorSpec& part : spec.tensors) {
+      const TensorView tensor = require(part);
+      std::vector<float> stored(count_of(tensor));
+      read_floats(tensor, 0, stored.size(), stored.data());
+      for (std::size_t i = 0; i < stored.size(); ++i) {
+        values.push_back((stored[tensor.stored_row(i)] + spec.offset) / spec.divisor);
+      }
+    }
+    return backend_.load_vector(values);
+  }
+
+ private:
+  struct Source {
+    std::vector<TensorView> tensors;
+    WeightType type;
+    bool requantised = false;
+  };
+
+  static std::size_t count_of(const TensorView& tensor) {
+    std::size_t count = 1;
+    for (const std::int64_t side : tensor.shape) count *= side;
+    return count;
+  }
+
+  static int members_of(const MatrixSpec& spec) {
+    return spec.layouts.empty() ? 0 : std::max(spec.bank, 1);
+  }
+
+  const TensorSpecs& layout_of(const MatrixSpec& spec) const {
+    const auto found = std::ranges::find_if(spec.layouts, [&](const TensorSpecs& layout) {
+      return checkpoint_.find(member_name(layout.front().name, 0)).has_value();
+    });
+    return found == spec.layouts.end() ? spec.layouts.front() : *found;
+  }
+
+  TensorView member_of(const MatrixSpec& spec, TensorSpec tensor, int member) {
+    const std::string own_name = member_name(tensor.name, member);
+    if (spec.bank == 0 || own_name != tensor.name)
+      return require({own_name, tensor.shape, tensor.interleaved_rows});
+    tensor.shape.insert(tensor.shape.begin(), spec.bank);
+    TensorView stack = require(tensor);
+    stack.shape.erase(stack.shape.begin());
+    stack.data += member * tensor_bytes(stack);
+    return stack;
+  }
+
+  Source source(const MatrixSpec& spec, int member) {
+    Source matrix{.type = matrix_type(spec, type_)};
+    for (const TensorSpec& tensor : layout_of(spec)) {
+      matrix.tensors.push_back(member_of(spec, tensor, member));
+    }
+    if (spec.fusion == Fusion::gated && matrix.tensors.size() == 1) {
+      matrix.tensors = halves_of(matrix.tensors[0]);
+    }
+    matrix.requantised =
+        matrix.type == WeightType::stored && !can_fuse_as_stored(matrix.tensors, spec.fusion);
+    if (matrix.requantised) matrix.type = WeightType::q8;
+    return matrix;
+  }
+
+  std::size_t bytes_of(const Source& matrix) const {
     std::size_t total = 0;
     for (const TensorView& tensor : matrix.tensors) {
       total += matrix.type == WeightType::stored
@@ -68,99 +157,10 @@ class WeightLoader {
     return total;
   }
 
-  /// Weights that hold nothing yet but their sizes and warnings.
-  Weights measure(const OuterSpec& outer) const {
-    Weights weights{.config = config_, .embedding_bytes = bytes(outer.embedding)};
-    weights.bytes = weights.embedding_bytes + bytes(outer.final_norm) + bytes(outer.head);
-    for (int layer = 0; layer < config_.layers; ++layer) {
-      const LayerSpec spec = layer_tensors(config_, layer);
-      for (const TensorSpec& vector : spec.vectors()) weights.bytes += bytes(vector);
-      for (const MatrixSpec* matrix : spec.matrices()) {
-        weights.bytes += bytes(*matrix);
-        if (source(*matrix).requantised && weights.warnings.empty()) {
-          weights.warnings.push_back(
-              fmt::format("{}: tensors that make one matrix but are stored as different types, "
-                          "such as {}, run at q8",
-                          checkpoint_.name(), matrix->weights.front().name));
-        }
-      }
-      for (const MlpSpec& expert : spec.experts) {
-        weights.expert_bytes += bytes(expert.gate_up) + bytes(expert.down);
-      }
-    }
-    return weights;
-  }
-
-  std::unique_ptr<Matrix> matrix(const MatrixSpec& spec) const {
-    if (spec.weights.empty()) return nullptr;
-    const Source matrix = source(spec);
-    return backend_.load_matrix(matrix.tensors, matrix.fusion, matrix.type);
-  }
-
-  /// Loads (stored + offset) / divisor.
-  std::unique_ptr<Vector> vector(const TensorSpecs& specs, float offset = 0,
-                                 float divisor = 1) const {
-    if (specs.empty()) return nullptr;
-    std::vector<float> values;
-    for (const TensorSpec& spec : specs) {
-      const std::size_t first = values.size();
-      values.resize(first + spec.shape[0]);
-      read_floats(find(spec), 0, spec.shape[0], &values[first]);
-    }
-    for (float& value : values) value = (value + offset) / divisor;
-    return backend_.load_vector(values);
-  }
-
-  std::unique_ptr<Vector> norm(const TensorSpecs& specs, float divisor = 1) const {
-    return vector(specs, config_.norm_offset, divisor);
-  }
-
-  LayerWeights layer(const LayerSpec& spec) const {
-    LayerWeights weights{.attention_norm = norm(spec.attention_norm),
-                         .qkv = matrix(spec.qkv),
-                         .qkv_bias = vector(spec.qkv.biases),
-                         .query_norm = norm(spec.query_norm),
-                         .key_norm = norm(spec.key_norm),
-                         .attention_output = matrix(spec.attention_output),
-                         .attention_output_bias = vector(spec.attention_output.biases),
-                         .attention_output_norm = norm(spec.attention_output_norm),
-                         .mlp_norm = norm(spec.mlp_norm),
-                         .gate_up = matrix(spec.mlp.gate_up),
-                         .gate_up_bias = vector(spec.mlp.gate_up.biases),
-                         .down = matrix(spec.mlp.down),
-                         .down_bias = vector(spec.mlp.down.biases),
-                         .mlp_output_norm = norm(spec.mlp_output_norm),
-                         .router = matrix(spec.router)};
-    for (const MlpSpec& expert : spec.experts) {
-      weights.experts.push_back({matrix(expert.gate_up), matrix(expert.down)});
-    }
-    return weights;
-  }
-
- private:
-  struct Source {
-    std::vector<TensorView> tensors;
-    Fusion fusion;
-    WeightType type;
-    bool requantised = false;
-  };
-
-  Source source(const MatrixSpec& spec) const {
-    const bool gated = spec.role == MatrixRole::gate_up;
-    Source matrix{.fusion = gated ? Fusion::gated : Fusion::stacked,
-                  .type = matrix_type(spec, type_)};
-    for (const TensorSpec& tensor : spec.weights) matrix.tensors.push_back(find(tensor));
-    if (gated && matrix.tensors.size() == 1) matrix.tensors = halves_of(matrix.tensors[0]);
-    matrix.requantised =
-        matrix.type == WeightType::stored && !can_fuse_as_stored(matrix.tensors, matrix.fusion);
-    if (matrix.requantised) matrix.type = WeightType::q8;
-    return matrix;
-  }
-
   Backend& backend_;
   const Checkpoint& checkpoint_;
-  const ModelConfig& config_;
   WeightType type_;
+  std::set<std::string> used_;
 };
 
 bool same_matrix(const TensorView& a, const TensorView& b) {
@@ -168,54 +168,65 @@ bool same_matrix(const TensorView& a, const TensorView& b) {
 }
 
 /// Names the finest precision whose weights take at most `available` bytes.
-std::string advice_for(Backend& backend, const Checkpoint& checkpoint, const OuterSpec& outer,
-                       std::size_t available) {
-  constexpr std::pair<WeightType, const char*> kPrecisions[] = {
-      {WeightType::bf16, "bf16"}, {WeightType::q8, "q8"}, {WeightType::q4, "q4"}};
+std::string advice_for(Backend& backend, const Architecture& architecture,
+                       const Checkpoint& checkpoint, std::size_t available) {
   std::string advice;
-  for (const auto& [type, name] : kPrecisions) {
+  for (const WeightType type : {WeightType::bf16, WeightType::q8, WeightType::q4}) {
     if (type == WeightType::q4 && !backend.has(Feature::coded_weights)) break;
-    const std::size_t bytes = WeightLoader(backend, checkpoint, type).measure(outer).bytes;
+    const std::size_t bytes = WeightLoader(backend, checkpoint, type).measure(architecture).bytes;
     if (bytes <= available)
-      return fmt::format("{} weights would fit, in {} MiB", name, bytes >> 20);
-    advice = fmt::format("no precision fits: {} weights need {} MiB", name, bytes >> 20);
+      return fmt::format("{} weights would fit, in {} MiB", name_of(type), bytes >> 20);
+    advice = fmt::format("no precision fits: {} weights need {} MiB", name_of(type), bytes >> 20);
   }
   return advice;
 }
 
+void check_features(const Backend& backend, const Architecture& architecture, WeightType type,
+                    const std::string& name) {
+  std::set<Feature> needed = architecture.features;
+  if (type == WeightType::q4 || type == WeightType::stored) needed.insert(Feature::coded_weights);
+  std::vector<std::string_view> lacking;
+  for (const Feature feature : needed) {
+    if (!backend.has(feature)) lacking.push_back(describe(feature));
+  }
+  if (lacking.empty()) return;
+  fail(ErrorKind::bad_model, "{} ({}) needs what this back end ({}) lacks: {}. It runs on the CPU",
+       name, architecture.family, backend.description(), fmt::join(lacking, "; "));
+}
+
 }  // namespace
 
-Weights load_weights(Backend& backend, const Checkpoint& checkpoint, WeightType type) {
-  check_needs(backend, checkpoint, type);
-  const ModelConfig& config = checkpoint.config();
-  const WeightLoader loader(backend, checkpoint, type);
+Weights load_weights(Backend& backend, const Architecture& architecture,
+                     const Checkpoint& checkpoint, WeightType type) {
+  check_features(backend, architecture, type, checkpoint.name());
+  WeightLoader loader(backend, checkpoint, type);
 
-  OuterSpec outer = outer_tensors(config);
-  const TensorSpec head = outer.head.weights.front();
+  // A tied embedding is loaded once, as the head.
+  Architecture stored = architecture;
+  const TensorSpec& head = architecture.head.layouts[0][0];
   const bool shared =
-      config.tied_embeddings &&
+      architecture.tied_embeddings &&
       (!checkpoint.find(head.name) ||
-       same_matrix(loader.find(outer.embedding.weights.front()), loader.find(head)));
-  if (shared) outer.head.weights = std::exchange(outer.embedding.weights, {});
+       same_matrix(loader.require(architecture.embedding.layouts[0][0]), loader.require(head)));
+  if (shared) stored.head.layouts = std::exchange(stored.embedding.layouts, {});
 
-  Weights weights = loader.measure(outer);
+  Weights weights = loader.measure(stored);
+  checkpoint.refuse_others(loader.used());
   if (const std::size_t available = backend.available_bytes(); weights.bytes > available) {
     fail(ErrorKind::device, "the weights of {} need {} MiB, but only {} MiB are free; {}",
          checkpoint.name(), weights.bytes >> 20, available >> 20,
-         advice_for(backend, checkpoint, outer, available));
+         advice_for(backend, stored, checkpoint, available));
   }
-  if (config.tied_embeddings && !shared) {
+  if (architecture.tied_embeddings && !shared) {
     weights.warnings.push_back(
         fmt::format("{}: the config has tied embeddings, but {} differs from them and is used",
                     checkpoint.name(), head.name));
   }
 
-  for (int layer = 0; layer < config.layers; ++layer) {
-    weights.layers.push_back(loader.layer(layer_tensors(config, layer)));
-  }
-  weights.final_norm = loader.norm({outer.final_norm}, config.logit_divisor);
-  weights.head = loader.matrix(outer.head);
-  weights.embedding = shared ? weights.head : loader.matrix(outer.embedding);
+  for (const VectorSpec& spec : stored.vectors) weights.vectors.push_back(loader.vector(spec));
+  for (const MatrixSpec& spec : stored.matrices) weights.matrices.push_back(loader.matrices(spec));
+  weights.head = std::move(loader.matrices(stored.head).front());
+  weights.embedding = shared ? weights.head : std::move(loader.matrices(stored.embedding).front());
   return weights;
 }
 

@@ -32,6 +32,7 @@ struct Job {
   // The scheduler keeps the rest.
   std::uint64_t arrival = 0;
   bool preempted = false;    ///< It has lost blocks and had no rows since.
+  bool emptied = false;      ///< A track of it has had to give up all its blocks at once.
   bool past_prompt = false;  ///< Its prompt has had its last row.
   int prompt_reached = 0;    ///< Prompt tokens that have ever been planned or adopted.
   int cached_tokens = 0;     ///< Those among them that it first got from the prefix cache.

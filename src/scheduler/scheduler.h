@@ -23,7 +23,6 @@ struct Chunk {
 
 struct Plan {
   std::vector<Chunk> chunks;     ///< Oldest job first.
-  std::vector<SlotCopy> copies;  ///< To be made before the forward pass.
   bool rows_were_short = false;  ///< Some known tokens have to wait for a later step.
   int preemptions = 0;
   /// A lockstep job that cannot grow although it has the pool to itself. The plan is then empty.
@@ -33,28 +32,31 @@ struct Plan {
 /// Plans each step: which tracks get rows and blocks, and who gives blocks up.
 ///
 /// Age decides everything. A job takes blocks only from younger ones, so the oldest always moves
-/// and nobody starves. A preempted job keeps its place, and whatever blocks were not needed.
+/// and nobody starves. A preempted job keeps its place, and what it can of its blocks.
 class Scheduler {
  public:
   Scheduler(KvCache& cache, int max_running) : cache_(cache), max_running_(max_running) {}
 
   /// The job must stay where it is until it is removed. Unless it is in lockstep, no track of it
-  /// may know more tokens than the pool holds.
+  /// may know more tokens than the cache's longest sequence.
   void add(Job& job);
   /// Forgets a running or waiting job, and releases its blocks.
   void remove(Job& job);
 
-  /// Valid until the next call. Before that, commit each chunk to the cache or remove its job.
+  /// Valid until the next call. Before that, make the cache's edits, and commit each chunk to the
+  /// cache or remove its job.
   const Plan& plan(const StepBudget& budget);
 
   std::span<Job* const> running() const { return running_; }
   int waiting() const { return static_cast<int>(waiting_.size()); }
 
  private:
+  void set_landmarks(Track& prompt);
   bool admit(const RowAllowance& allowance);
+  bool fits_whole(const Track& track) const;
   bool plan_job(int rank, RowAllowance& allowance);
-  void reuse_prefix(Job& job, Track& track);
-  bool claim_next_block(const Track& track);
+  int chunk_end(Job& job, Track& track, const RowAllowance& allowance);
+  bool claim(const PrefixMatch& match);
   bool make_room(int rank, int track, int length);
   bool preempt(Job& job, std::span<Track> tracks);
 
@@ -66,8 +68,9 @@ class Scheduler {
 
   // The state of the plan in the making.
   Plan plan_;
-  std::vector<std::uint64_t> claims_;  ///< The block that each chunk starts in, by its hash.
-  int promised_blocks_ = 0;            ///< What running jobs still need for their known tokens.
+  int most_rows_ = 0;
+  std::vector<std::uint64_t> claims_;  ///< The blocks that chunks are heading for, by their hashes.
+  std::size_t promised_ = 0;           ///< What running jobs still need for their known tokens.
   int victim_ = 0;                     ///< No younger job holds a block.
 };
 

@@ -19,12 +19,6 @@ struct Heads {
 
   static constexpr float kEpsilon = 1e-2F;
 
-  bool run_on(const Backend& backend) const {
-    return (window == 0 || backend.has(Feature::sliding_window)) &&
-           (rotated == size || backend.has(Feature::partial_rope)) &&
-           (!normed || backend.has(Feature::head_norms));
-  }
-
   Values query_norm() const { return normal_values(size, 11); }
   Values key_norm() const { return normal_values(size, 12); }
   int input_width() const { return (query + 2 * kv) * size; }
@@ -116,9 +110,14 @@ class PoisonedLayer {
     backend_.write_rows(*input_, qkv);
     backend_.run(*pass_, batch, *picks_, [&] {
       if (rotations_) backend_.rotations(*pass_, *frequencies_, *rotations_);
-      backend_.attend(*pass_, {input_.get(), rotations_.get(), kv_.get(), 1, heads_.query,
-                               heads_.scale(), output_.get(), heads_.window, query_norm_.get(),
-                               key_norm_.get(), Heads::kEpsilon});
+      const auto heads_from = [&](int first, const Vector* norm) {
+        return ProjectedHeads{input_.get(), first, rotations_.get(), norm, Heads::kEpsilon};
+      };
+      const KvWrite write{heads_from(heads_.query, key_norm_.get()), {kv_.get(), 1}};
+      if (stores_apart) backend_.store_kv(*pass_, write);
+      backend_.attend(*pass_,
+                      {heads_from(0, query_norm_.get()), heads_.query, write.cache, heads_.scale(),
+                       heads_.window, output_.get(), stores_apart ? nullptr : &write});
     });
     Values result(batch.row_count() * heads_.output_width());
     backend_.read_rows(*output_, result);
@@ -131,6 +130,8 @@ class PoisonedLayer {
     chunk.add_sequence(blocks, first, std::vector<TokenId>(count));
     return run(chunk, rows_of(qkv, heads_.input_width(), first, count));
   }
+
+  bool stores_apart = false;
 
  private:
   Backend& backend_;
@@ -176,7 +177,6 @@ FOR_EVERY_BACKEND(Attending);
 TEST_P(Attending, MatchesTheFormula) {
   constexpr double kTolerances[] = {1e-5, 2e-3, 1.5e-2, 2.5e-2};
   for (const auto [heads, rows] : kSamples) {
-    if (!heads.run_on(*backend)) continue;
     const Values qkv = normal_values(rows * heads.input_width(), 1);
     for (const KvType type : kKvTypes) {
       const Values result = attend_alone(*backend, heads, type, qkv);
@@ -199,6 +199,19 @@ TEST_P(Attending, GivesTheBitsOfTheReferenceOnAnyProcessor) {
       EXPECT_TRUE(same_bits(attend_alone(*backend, heads, type, qkv),
                             attend_alone(*reference, heads, type, qkv)));
     }
+  }
+}
+
+TEST_P(Attending, GivesTheSameBitsWhenStoringIsAnOperationOfItsOwn) {
+  if (!on_cpu()) GTEST_SKIP() << "only the CPU back end stores apart";
+  constexpr Heads kHeads = {6, 2, 24, 0, 10, true};
+  const Values qkv = normal_values(70 * kHeads.input_width(), 7);
+  for (const int rows : {1, 70}) {
+    PoisonedLayer layer(*backend, kHeads, KvType::q8, 3);
+    layer.stores_apart = true;
+    EXPECT_TRUE(same_bits(
+        layer.run_chunk(shuffled_blocks(3, 1), qkv, 0, rows),
+        rows_of(attend_alone(*backend, kHeads, KvType::q8, qkv), kHeads.output_width(), 0, rows)));
   }
 }
 
@@ -294,14 +307,12 @@ TEST_P(Attending, GivesAGuessTheBitsThatItWouldHaveOnceAccepted) {
 }
 
 TEST_P(Attending, GivesTheSameBitsThroughAWindow) {
-  if (!backend->has(Feature::sliding_window)) GTEST_SKIP() << "no sliding windows";
   expect_same_bits_in_chunks(*backend, {3, 1, 16, 45});
   // The first window is shorter than a path of guesses.
   for (const int window : {5, 45}) expect_same_bits_as_guesses(*backend, {1, 1, 16, window});
 }
 
 TEST_P(Attending, ForgetsEvenNanOnceItLeavesTheWindow) {
-  if (!backend->has(Feature::sliding_window)) GTEST_SKIP() << "no sliding windows";
   constexpr Heads kHeads = {1, 1, 16, 20};
   const int width = kHeads.output_width();
   const Values qkv = normal_values(70 * kHeads.input_width(), 6);

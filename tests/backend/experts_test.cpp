@@ -35,7 +35,6 @@ using ScalingRows = BackendTest;
 FOR_EVERY_BACKEND(ScalingRows);
 
 TEST_P(ScalingRows, MatchesTheFormulaAndTheReference) {
-  if (!backend->has(Feature::scaling)) GTEST_SKIP() << "no scaling";
   const Values input = normal_values(3 * kRowWidth, 1);
   const Values norm = normal_values(kRowWidth, 2);
   for (const bool normed_and_added : {false, true}) {
@@ -63,6 +62,7 @@ struct ExpertLayer {
   static constexpr int kSize = 21;
 
   bool normalised = true;
+  bool added = true;
   Values norm = normal_values(kRowWidth, 1);
 
   /// Part 0 is the gate, 1 is up and 2 is down.
@@ -78,7 +78,8 @@ struct ExpertLayer {
     for (int i = 0; i < (normalised ? kChosen : kExperts); ++i) total += std::exp(scores[ids[i]]);
 
     const std::vector<double> x = rms_normed(row, norm);
-    std::vector<double> result(row.begin(), row.end());
+    std::vector<double> result(kRowWidth);
+    if (added) std::ranges::copy(row, result.begin());
     for (const int id : std::span(ids).first(kChosen)) {
       const Values parts[] = {weights(id, 0), weights(id, 1), weights(id, 2)};
       for (int unit = 0; unit < kSize; ++unit) {
@@ -94,26 +95,29 @@ struct ExpertLayer {
 
   Values run(Backend& backend, WeightType type, std::span<const float> input,
              std::span<const float> score_values) const {
-    std::vector<Expert> experts;
+    Bank gate_up;
+    Bank down;
     for (int id = 0; id < kExperts; ++id) {
       const Values parts[] = {weights(id, 0), weights(id, 1), weights(id, 2)};
       const TensorView views[] = {view_of(parts[0], kRowWidth), view_of(parts[1], kRowWidth),
                                   view_of(parts[2], kSize)};
-      experts.push_back({backend.load_matrix(std::span(views).first(2), Fusion::gated, type),
-                         backend.load_matrix(std::span(views).last(1), Fusion::stacked, type)});
+      gate_up.push_back(backend.load_matrix(std::span(views).first(2), Fusion::gated, type));
+      down.push_back(backend.load_matrix(std::span(views).last(1), Fusion::stacked, type));
     }
     const int count = static_cast<int>(input.size()) / kRowWidth;
     const auto norm_weights = backend.load_vector(norm);
     const auto scores = backend.make_rows(count, kExperts);
+    const auto routes = backend.make_rows(count, 2 * kChosen);
     const auto routed = backend.make_rows(count * kChosen, kRowWidth);
     const auto gated = backend.make_rows(count * kChosen, kSize);
     backend.write_rows(*scores, score_values);
     // An earlier step's NaN must not matter.
     backend.write_rows(*routed, Values(count * kChosen * kRowWidth, std::nanf("")));
     return change_rows(backend, input, [&](Pass& pass, Rows& rows, int /*count*/) {
-      backend.mix_experts(pass,
-                          {&rows, norm_weights.get(), kNormEpsilon, scores.get(), experts, kChosen,
-                           normalised, Gate::silu, routed.get(), gated.get(), &rows, count});
+      backend.route(pass, {scores.get(), kChosen, normalised, routes.get(), count});
+      backend.mix_experts(
+          pass, {&rows, norm_weights.get(), kNormEpsilon, routes.get(), &gate_up, &down, Gate::silu,
+                 routed.get(), gated.get(), &rows, added, count});
     });
   }
 };
@@ -138,7 +142,7 @@ TEST_P(MixingExperts, MatchesTheFormulaWithTiesToTheLowestId) {
   for (float& score : scores) score = std::round(score);
   std::fill_n(scores.begin(), kExperts, 0.0F);
   for (const bool normalised : {false, true}) {
-    const ExpertLayer layer{normalised};
+    const ExpertLayer layer{normalised, /*added=*/normalised};
     const Values result = layer.run(*backend, WeightType::f32, input, scores);
     for (int row = 0; row < kRows; row += 3) {
       EXPECT_LT(relative_error(

@@ -186,8 +186,6 @@ TEST_P(Projecting, GivesTheSameBitsOnManyThreads) {
 }
 
 TEST_P(Projecting, AddsBiasesAndGatesByGelu) {
-  if (!backend->has(Feature::biases) || !backend->has(Feature::gelu))
-    GTEST_SKIP() << "no biases or no GELU";
   const auto reference = make_reference();
   for (const Product& product :
        {Product{.outputs = 37, .inputs = 50, .accumulate = true, .biased = true},

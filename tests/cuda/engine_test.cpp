@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "cuda/on_gpu.h"
+#include "draft/drafters.h"
 #include "engine/core.h"
 
 namespace paceline {
@@ -60,11 +61,11 @@ class Exactness : public OnGpu {
       drafters.networks.push_back(make_model_network(
           random_model(*gpu, small_config(), setting.limits, WeightType::q8, KvType::bf16)));
     }
-    const auto speculator =
-        make_speculator(std::move(drafters), model->vocabulary(), costs, steady_seconds);
-    EngineCore engine({*model, TextCodec::of_bytes(), costs,
-                       setting.lookup || setting.draft_model ? speculator.get() : nullptr},
-                      setting.options);
+    const bool drafts = setting.lookup || setting.draft_model;
+    const Drafters made = make_drafters(std::move(drafters), model->vocabulary(), steady_seconds);
+    EngineCore engine(
+        {*model, TextCodec::of_bytes(), costs, std::span(made).first(drafts ? made.size() : 0)},
+        setting.options);
     std::vector<RequestHandle> handles;
     for (const Request& request : mixed_requests()) handles.push_back(engine.submit(request));
     while (engine.step()) {

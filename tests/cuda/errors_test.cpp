@@ -47,13 +47,11 @@ TEST(Cards, OfAnotherGenerationAreNamed) {
 using GpuErrors = OnGpu;
 
 TEST_F(GpuErrors, WeightsThatDoNotFitAreRefusedWithBothSizes) {
-  ModelConfig config = small_config();
-  config.hidden_size = config.mlp_size = 4096;
-  config.layers = 4000;
+  const Architecture config = llama_of({1000, 4096, 4096, 4000, 6, 2, 64, 2048}).build();
   const auto checkpoint = make_random_checkpoint(config, 1);
-  EXPECT_THAT(
-      error_message(ErrorKind::device, [&] { load_weights(*gpu, *checkpoint, WeightType::bf16); }),
-      testing::ContainsRegex("need [0-9]+ MiB, but only [0-9]+ MiB"));
+  EXPECT_THAT(error_message(ErrorKind::device,
+                            [&] { load_weights(*gpu, config, *checkpoint, WeightType::bf16); }),
+              testing::ContainsRegex("need [0-9]+ MiB, but only [0-9]+ MiB"));
 }
 
 TEST_F(GpuErrors, RunningOutOfMemoryLeavesTheBackEndUsable) {

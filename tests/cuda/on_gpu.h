@@ -8,6 +8,7 @@
 #include "backend/cuda/card.h"
 #include "model/decoder.h"
 #include "model/random_checkpoint.h"
+#include "model/transformer.h"
 
 namespace paceline {
 
@@ -27,24 +28,19 @@ class OnGpu : public testing::Test {
 };
 
 /// Wide enough for kernels to hand each other operands, and for several rounds of tiles.
-inline ModelConfig small_config(int head_size = 64) {
-  return {.vocabulary = 1000,
-          .hidden_size = 256,
-          .mlp_size = 704,
-          .layers = 2,
-          .query_heads = 6,
-          .kv_heads = 2,
-          .head_size = head_size,
-          .max_context = 2048};
+inline Transformer small_llama(int head_size = 64) {
+  return llama_of({1000, 256, 704, 2, 6, 2, head_size, 2048});
 }
 
-inline std::unique_ptr<Model> random_model(Backend& backend, const ModelConfig& config,
+inline Architecture small_config() { return small_llama().build(); }
+
+inline std::unique_ptr<Model> random_model(Backend& backend, const Architecture& shape,
                                            const ModelLimits& limits,
                                            WeightType weight_type = WeightType::bf16,
                                            KvType kv_type = KvType::f16) {
   auto weights = std::make_shared<Weights>(
-      load_weights(backend, *make_random_checkpoint(config, 7), weight_type));
-  return make_decoder(backend, std::move(weights), kv_type, limits);
+      load_weights(backend, shape, *make_random_checkpoint(shape, 7), weight_type));
+  return make_decoder(backend, std::move(weights), {.kv_type = kv_type, .flat = true}, limits);
 }
 
 }  // namespace paceline

@@ -78,17 +78,24 @@ double mean_distance(const std::vector<float>& a, const std::vector<float>& b) {
          a.size();
 }
 
-std::vector<ModelConfig> configs() {
-  std::vector<ModelConfig> all;
-  for (const int head_size : {20, 64, 80, 128, 256}) all.push_back(small_config(head_size));
+std::vector<Architecture> configs() {
+  std::vector<Architecture> all;
+  for (const int head_size : {20, 64, 80, 128, 256}) all.push_back(small_llama(head_size).build());
   // All that other families add, with a window inside one segment and one across several.
   for (const int window : {9, 150}) {
-    ModelConfig& config = all.emplace_back(small_config(96));
-    config.sliding_window = window;
-    config.unrotated_size = 24;
-    config.qkv_bias = config.output_bias = config.mlp_bias = true;
-    config.head_norms = config.output_norms = config.scaled_embeddings = true;
-    config.activation = Activation::gelu_tanh;
+    Transformer model = small_llama(96);
+    model.outline.embedding_scale = 16;
+    model.attention.window = window;
+    model.attention.rope->size = 72;
+    model.attention.qkv_bias = model.attention.output_bias = model.attention.head_norms = true;
+    model.mlp.bias = true;
+    model.mlp.gate = Gate::gelu;
+    std::vector<LayerPlan> layers = model.plan();
+    for (auto& [mixer, feed_forward] : layers) {
+      mixer.output_norm = {"after_attention_norm.weight"};
+      feed_forward.output_norm = {"after_mlp_norm.weight"};
+    }
+    all.emplace_back(model.outline, layers);
   }
   return all;
 }
@@ -97,15 +104,16 @@ using Passes = OnGpu;
 
 TEST_F(Passes, SplitAttentionTreesAndGraphsEqualOneWholePass) {
   const auto cpu = make_backend({});
-  for (const ModelConfig& config : configs()) {
+  for (const Architecture& config : configs()) {
     const std::vector<float> exact =
         Text(*random_model(*cpu, config, kLimits, WeightType::f32, KvType::f32)).in_chunks(kLength);
     for (const auto& [weights, kv, bound] : {std::tuple{WeightType::f32, KvType::f32, 1e-4},
                                              {WeightType::f32, KvType::f16, 0.005},
                                              {WeightType::bf16, KvType::bf16, 0.05},
                                              {WeightType::q8, KvType::q8, 0.1}}) {
-      SCOPED_TRACE(testing::Message() << "head size " << config.head_size << ", window "
-                                      << config.sliding_window << ", KV type " << int(kv));
+      SCOPED_TRACE(testing::Message()
+                   << "head size " << config.keys_and_values[0].head_size << ", window "
+                   << config.keys_and_values[0].window << ", KV type " << int(kv));
       const auto model = random_model(*gpu, config, kLimits, weights, kv);
       Text text(*model);
       const std::vector<float> whole = text.in_chunks(kLength);

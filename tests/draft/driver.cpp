@@ -77,14 +77,15 @@ void run(const char* model, const char* head, std::span<const TokenId> tokens) {
   options.weights = WeightType::f32;
   options.kv_type = KvType::f32;
   const auto backend = make_backend({.threads = 1});
-  const auto weights = pack_weights(*backend, open_checkpoint(model), WeightType::f32, {});
+  const auto weights = pack_weights(*backend, open_model(model), WeightType::f32, {});
   DrafterFiles files(options);
-  files.open(*backend, weights->config, TextCodec::load(model).vocabulary());
+  files.open(weights->architecture, TextCodec::load(model).vocabulary());
   FeatureStores features;
-  const std::size_t block_bytes = kv_block_bytes(*backend, weights->config, KvType::f32);
+  const std::size_t block_bytes =
+      CachePlan(*backend, weights->architecture, kLimits.context, {KvType::f32}).block_bytes();
   const DrafterSet set =
       files.make(*backend, {*weights, tune(options), kLimits, block_bytes}, features);
-  const auto target = make_decoder(*backend, weights, KvType::f32, kLimits, features);
+  const auto target = make_decoder(*backend, weights, {KvType::f32}, kLimits, features);
 
   std::array<Text, 2> texts;
   texts[1].view.id = 1;

@@ -8,6 +8,8 @@
 #include <random>
 #include <set>
 
+#include "draft/drafters.h"
+
 namespace paceline {
 namespace {
 
@@ -37,7 +39,8 @@ class FakeDraftModel : public Model {
 
   int vocabulary() const override { return kVocabulary; }
   const ModelLimits& limits() const override { return limits_; }
-  void copy_kv(std::span<const SlotCopy> /*copies*/) override { FAIL(); }
+  const CacheLayout& cache_layout() const override { return layout_; }
+  void edit_cache(int /*group*/, const CacheEdits& /*edits*/) override { FAIL(); }
   std::span<const Pick> read() override { return picks_; }
 
   void forward(const Batch& batch) override {
@@ -70,6 +73,7 @@ class FakeDraftModel : public Model {
   const std::vector<Text>& texts_;
   double& now_;
   ModelLimits limits_;
+  CacheLayout layout_{limits_.pool_blocks};
   Text cache_ = Text(limits_.pool_blocks * kBlockTokens);
   std::vector<RankedToken> guesses_;
   std::vector<Pick> picks_;
@@ -97,8 +101,10 @@ class Speculating : public testing::Test {
 
   /// Generates the texts together, and returns the plain time over the time taken.
   double speed_up() {
-    if (!speculator)
-      speculator = make_speculator(std::move(drafters), kVocabulary, costs, [this] { return now; });
+    if (!speculator) {
+      made = make_drafters(std::move(drafters), kVocabulary, [this] { return now; });
+      speculator = std::make_unique<Speculator>(made, costs, nullptr);
+    }
     const auto count = static_cast<int>(texts.size());
     costs.observe({kPrompt * count, count}, true_seconds({kPrompt * count, count}));
     const double start = now;
@@ -131,13 +137,13 @@ class Speculating : public testing::Test {
               size.cached + lengths[text]};
     }
     speculator->propose(views, {size, spare_rows, prompts_waiting});
+    if (favourite) overhear(views.front());
     for (int index = 0; index < std::ssize(views); ++index) {
       const auto text = static_cast<int>(views[index].id - first_id);
       const auto nodes = static_cast<int>(speculator->tree(index).size());
       sizes_seen[text].insert(nodes);
       size.logit_rows = size.rows += nodes;
       size.attended += nodes * lengths[text];
-      if (favourite && speculator->wanted_ranks() > 0) overhear(index, views[index]);
       const int gained = walk(speculator->tree(index), views[index], &texts[text][lengths[text]]);
       speculator->observe(index, std::span(texts[text]).subspan(lengths[text], gained));
       lengths[text] += gained;
@@ -148,13 +154,17 @@ class Speculating : public testing::Test {
     costs.observe(size, true_seconds(size) * jitter(random));
   }
 
-  void overhear(int index, const SequenceView& view) {
-    const std::span<const DraftNode> tree = speculator->tree(index);
-    for (int node = -1; node < std::ssize(tree); ++node) {
-      const RankedToken best[] = {
-          {favourite(node < 0 ? view.tokens.back() : tree[node].token), -0.1F}};
-      speculator->overhear(index, node, best);
+  void overhear(const SequenceView& view) {
+    std::vector<Draw> draws;
+    speculator->ask(0, 0, draws);
+    std::vector<RankedToken> best(draws.size());
+    std::vector<Pick> picks(draws.size());
+    for (std::size_t i = 0; i < draws.size(); ++i) {
+      const int node = draws[i].logit_row - 1;
+      best[i] = {favourite(node < 0 ? view.tokens.back() : speculator->tree(0)[node].token), -0.1F};
+      picks[i].top = {&best[i], 1};
     }
+    speculator->hear(picks);
   }
 
   /// Checks the tree's shape, and returns how many tokens it gains.
@@ -186,6 +196,7 @@ class Speculating : public testing::Test {
 
   double now = 0;
   CostModel costs;
+  Drafters made;
   std::unique_ptr<Speculator> speculator;
   SequenceId first_id = 0;
   std::vector<int> lengths;

@@ -5,39 +5,49 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
-#include <set>
 #include <vector>
 
 #include "backend/backend.h"
+#include "engine/fake_cache.h"
 #include "model/model.h"
 
 namespace paceline::test {
 
-/// What a row of a FakeModel read from its KV slots.
+/// What a row of a FakeModel read from its cache.
 struct Context {
   std::span<const TokenId> tokens;
-  std::uint64_t hash = 0;  ///< Of every slot's contents, each a hash of what its own row read.
+  std::uint64_t hash = 0;  ///< Of what it read in every group.
 };
+
+using Groups = std::vector<CacheGroup>;
 
 /// Fills a row's logits.
 using Script = std::function<void(const Context& context, std::span<float> logits)>;
 
 /// A model whose logits are a script's, and whose draws are the CPU back end's. Its rows see only
-/// what its KV slots hold, so one wrong slot changes everything after it. It fails the test if the
-/// engine breaks Model's contract.
+/// what its cache holds. It fails the test if the engine breaks Model's contract.
 class FakeModel final : public Model {
  public:
-  FakeModel(int vocabulary, const ModelLimits& limits, Script script)
+  FakeModel(int vocabulary, const ModelLimits& limits, const Groups& groups, Script script)
       : vocabulary_(vocabulary),
         limits_(limits),
+        layout_(limits.pool_blocks, groups),
         script_(std::move(script)),
-        slots_(limits.pool_blocks * kBlockTokens + limits.logit_rows),
         backend_(make_backend({.threads = 1})),
         logits_(backend_->make_rows(limits.logit_rows, vocabulary)),
-        backend_picks_(backend_->make_picks()) {}
+        backend_picks_(backend_->make_picks()) {
+    for (int group = 0; group < layout_.size(); ++group) groups_.emplace_back(layout_, group);
+  }
 
   int vocabulary() const override { return vocabulary_; }
   const ModelLimits& limits() const override { return limits_; }
+  const CacheLayout& cache_layout() const override { return layout_; }
+
+  std::size_t resident_bytes() const {
+    std::size_t bytes = 0;
+    for (const FakeGroup& group : groups_) bytes += group.resident_bytes();
+    return bytes;
+  }
 
   void forward(const Batch& batch) override {
     before_call();
@@ -45,31 +55,30 @@ class FakeModel final : public Model {
     ASSERT_LE(batch.row_count(), limits_.rows);
     ASSERT_LE(batch.logit_count(), limits_.logit_rows);
     pass_rows.push_back(batch.row_count());
+    row_tokens_.clear();
     for (const Batch::Row& row : batch.rows()) {
       ASSERT_LT(row.position, limits_.context);
-      Stored& slot = slots_.at(row.slot);
-      ASSERT_NE(slot.pass, pass_rows.size()) << "two rows write slot " << row.slot;
-      slot.pass = pass_rows.size();
+      row_tokens_.push_back(row.token < 0 ? picks_.at(pick_of_token(row.token)).token : row.token);
     }
+    hashes_.assign(batch.row_count(), 0);
+    for (FakeGroup& group : groups_) {
+      group.start_pass(batch);
+      for (const auto& sequence : batch.sequences()) {
+        group.compute(batch, sequence, row_tokens_, hashes_);
+      }
+    }
+    ASSERT_LE(resident_bytes(), layout_.budget());
     values_.assign(batch.logit_count() * vocabulary_, 0);
-    for (const Batch::Sequence& sequence : batch.sequences()) compute(batch, sequence);
+    for (int logit_row = 0; logit_row < batch.logit_count(); ++logit_row)
+      run_script(batch, logit_row);
     if (!values_.empty()) backend_->write_rows(*logits_, values_);
   }
 
-  void copy_kv(std::span<const SlotCopy> copies) override {
+  void edit_cache(int group, const CacheEdits& edits) override {
     before_call();
-    std::set<Slot> written;
-    for (const SlotCopy& copy : copies) {
-      ASSERT_LE(std::max(copy.from % kBlockTokens, copy.to % kBlockTokens) + copy.count,
-                kBlockTokens);
-      for (int i = 0; i < copy.count; ++i) ASSERT_TRUE(written.insert(copy.to + i).second);
-    }
-    for (const SlotCopy& copy : copies) {
-      for (int i = 0; i < copy.count; ++i) {
-        ASSERT_FALSE(written.contains(copy.from + i));
-        slots_.at(copy.to + i) = slots_.at(copy.from + i);
-      }
-    }
+    groups_.at(group).edit(edits, layout_.is_flat());
+    replays += std::ssize(edits.replays);
+    discards += std::ssize(edits.discards);
   }
 
   void draw(std::span<const Draw> draws) override {
@@ -94,64 +103,44 @@ class FakeModel final : public Model {
   std::function<void()> before_call = [] {};  ///< May throw, as a broken device would.
   std::vector<int> pass_rows;
   int reads = 0;
+  std::int64_t replays = 0;
+  std::int64_t discards = 0;
 
  private:
-  struct Stored {
-    TokenId token = -1;
-    std::uint64_t hash = 0;
-    std::size_t pass = 0;  ///< The last that wrote it.
-  };
-
   void forget_read_picks() {
     if (!std::exchange(picks_were_read_, false)) return;
     picks_.clear();
     tops_.clear();
   }
 
-  void compute(const Batch& batch, const Batch::Sequence& sequence) {
-    const auto blocks = batch.blocks().subspan(sequence.first_block);
-    std::uint64_t cached = 0;
-    tokens_.clear();
-    for (int position = 0; position < sequence.computed; ++position) {
-      const Stored& slot = slots_.at(slot_of(blocks, position));
-      ASSERT_NE(slot.pass, pass_rows.size()) << "a row reads what another sequence is writing";
-      cached = mix_bits(cached + slot.hash);
-      tokens_.push_back(slot.token);
-    }
-
+  void run_script(const Batch& batch, int logit_row) {
     const auto rows = batch.rows();
-    seen_.resize(rows.size());
-    const int end = sequence.first_row + sequence.known_rows + sequence.draft_rows;
-    for (int index = sequence.first_row; index < end; ++index) {
-      const Batch::Row& row = rows[index];
-      const std::uint64_t before = row.parent < 0 ? cached : seen_[row.parent];
-      Stored& slot = slots_[row.slot];
-      slot.token = row.token < 0 ? picks_.at(pick_of_token(row.token)).token : row.token;
-      slot.hash = mix_bits(before ^ mix_bits(slot.token + kGoldenGamma));
-      seen_[index] = mix_bits(before + slot.hash);
-
-      const auto wanted = std::ranges::find(batch.logit_rows(), index);
-      if (wanted == batch.logit_rows().end()) continue;
-      tokens_.resize(row.position + 1);
-      for (int above = index; above >= 0; above = rows[above].parent) {
-        tokens_[rows[above].position] = slots_[rows[above].slot].token;
-      }
-      const auto logit_row = wanted - batch.logit_rows().begin();
-      script_({tokens_, seen_[index]},
-              std::span(values_).subspan(logit_row * vocabulary_, vocabulary_));
+    const int row = batch.logit_rows()[logit_row];
+    const Batch::Sequence& sequence = batch.sequences()[rows[row].sequence];
+    tokens_.resize(rows[row].position + 1);
+    for (int position = 0; position < sequence.computed; ++position) {
+      tokens_[position] =
+          groups_[0].token_at(slot_of(batch.blocks().subspan(sequence.first_block), position));
     }
+    for (int above = row; above >= 0; above = rows[above].parent) {
+      tokens_[rows[above].position] = row_tokens_[above];
+    }
+    script_({tokens_, hashes_[row]},
+            std::span(values_).subspan(logit_row * vocabulary_, vocabulary_));
   }
 
   int vocabulary_;
   ModelLimits limits_;
+  CacheLayout layout_;
   Script script_;
-  std::vector<Stored> slots_;
+  std::vector<FakeGroup> groups_;
   std::unique_ptr<Backend> backend_;
   std::unique_ptr<Rows> logits_;
   std::unique_ptr<Picks> backend_picks_;
   std::vector<float> values_;
   std::vector<TokenId> tokens_;
-  std::vector<std::uint64_t> seen_;
+  std::vector<TokenId> row_tokens_;
+  std::vector<std::uint64_t> hashes_;
   std::vector<Pick> picks_;
   std::vector<std::vector<RankedToken>> tops_;
   bool picks_were_read_ = false;

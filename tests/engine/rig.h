@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "cache/block_pool.h"
+#include "cache/kv_cache.h"
 #include "engine/core.h"
+#include "engine/fake_drafter.h"
 #include "engine/fake_model.h"
-#include "engine/fake_speculator.h"
 
 namespace paceline::test {
 
@@ -24,6 +24,8 @@ inline constexpr TokenId kND = 259;
 inline constexpr TokenId kQuestionLine = 260;
 inline constexpr int kVocabulary = 261;
 
+inline constexpr int kEveryGuess = 64;
+
 inline const TextCodec& byte_codec() {
   static const TextCodec codec = TextCodec::of_bytes({"ND", "?\n"});
   return codec;
@@ -31,7 +33,8 @@ inline const TextCodec& byte_codec() {
 
 struct Design {
   Script script = hashed_logits;
-  Guesser guesser;  ///< With none, there is no speculator.
+  Guesser guesser;  ///< With none, there is no drafter.
+  Groups groups = {{}};
   int vocabulary = kVocabulary;
   int pool_tokens = 4096;
   int rows = 256;
@@ -45,21 +48,30 @@ struct Rig {
   explicit Rig(const Design& design = {})
       : model(design.vocabulary,
               {design.pool_tokens / kBlockTokens, design.rows, design.logit_rows, design.context},
-              design.script),
-        speculator(design.guesser),
+              design.groups, design.script),
+        drafters{std::make_unique<FakeDrafter>(design.guesser)},
         engine({.model = model,
                 .codec = byte_codec(),
                 .costs = costs,
-                .speculator = design.guesser ? &speculator : nullptr,
+                .drafters = std::span(drafters, design.guesser ? 1 : 0),
                 .clock = [this] { return now; }},
-               design.options) {}
+               with_every_guess(design.options)) {}
+
+  /// A fixed size, so that the budget keeps all that there are rows for.
+  static CoreOptions with_every_guess(CoreOptions options) {
+    options.draft_tokens = options.draft_tokens.value_or(kEveryGuess);
+    return options;
+  }
+
+  const CacheMemory& memory() const { return engine.cache().memory(); }
+  const FakeDrafter& drafter() const { return static_cast<const FakeDrafter&>(*drafters[0]); }
 
   void drain() {
     for (int steps = 0; engine.step(); ++steps) {
       // Thrown, so that the test does not go on to wait for a result.
       if (steps == 100000) throw std::runtime_error("the engine is stuck");
     }
-    EXPECT_EQ(engine.pool().held(), 0);
+    EXPECT_EQ(memory().held(), 0);
   }
 
   std::vector<Result> run_all(const std::vector<Request>& requests) {
@@ -77,7 +89,7 @@ struct Rig {
 
   double now = 0;
   FakeModel model;
-  FakeSpeculator speculator;
+  std::unique_ptr<Drafter> drafters[1];
   CostModel costs;
   EngineCore engine;
 };

@@ -16,6 +16,7 @@ namespace {
 constexpr int kQuickSeeds = 150;
 constexpr int kSimVocabulary = 12;
 constexpr TokenId kSimEos = 0;
+constexpr const char* kKindNames[] = {"full", "window", "state"};
 
 /// The standard library's distributions differ between implementations, and a seed must not.
 class Dice {
@@ -60,8 +61,9 @@ class Simulation {
     };
     ASSERT_NO_FATAL_FAILURE(drive(rig));
 
-    EXPECT_EQ(rig.engine.pool().held(), 0);
-    EXPECT_THAT(rig.speculator.open, testing::IsEmpty());
+    EXPECT_EQ(rig.memory().held(), 0);
+    EXPECT_TRUE(rig.memory().cached() > 0 || rig.engine.cache().index().size() == 0);
+    EXPECT_THAT(rig.drafter().open, testing::IsEmpty());
     std::int64_t generated = 0;
     for (Client& client : clients_) {
       SCOPED_TRACE("request " + std::to_string(*client.request.params.seed));
@@ -74,10 +76,13 @@ class Simulation {
     }
     const EngineStats stats = rig.engine.stats();
     EXPECT_EQ(stats.generated_tokens, generated);
-    coverage["preemptions"] += stats.preemptions;
-    coverage["cached"] += stats.cached_tokens;
-    coverage["accepted"] += stats.accepted_tokens;
-    coverage["multi-step"] += stats.steps > rig.model.reads ? 1 : 0;
+    const std::string kind = kKindNames[static_cast<int>(design_.groups.back().kind)];
+    coverage[kind + " preemptions"] += stats.preemptions;
+    coverage[kind + " cached"] += stats.cached_tokens;
+    coverage[kind + " accepted"] += stats.accepted_tokens;
+    coverage[kind + " multi-step"] += stats.steps > rig.model.reads ? 1 : 0;
+    coverage["replays"] += rig.model.replays;
+    coverage["discards"] += rig.model.discards;
   }
 
  private:
@@ -92,10 +97,23 @@ class Simulation {
     std::optional<RequestHandle> handle;
   };
 
+  Groups random_groups() {
+    if (dice_.one_in(3)) return {{}};
+    const auto bytes = [&] { return dice_.among<std::size_t>({1, 1, 2, 5}); };
+    Groups groups = {{.block_bytes = bytes()}};
+    const bool has_state = dice_.one_in(2);
+    for (int count = dice_.between(has_state ? 0 : 1, has_state ? 1 : 2); count > 0; --count) {
+      groups.push_back({CacheGroup::Kind::window, bytes(), dice_.among({1, 5, 32, 33, 70})});
+    }
+    if (has_state) groups.push_back({CacheGroup::Kind::state, bytes()});
+    return groups;
+  }
+
   Design random_design() {
     const bool poisoned = dice_.one_in(6);
     const std::uint64_t eos_every = dice_.among({4, 20, 200});
-    Design design{.vocabulary = kSimVocabulary,
+    Design design{.groups = random_groups(),
+                  .vocabulary = kSimVocabulary,
                   .pool_tokens = dice_.among({1, 2, 3, 4, 6, 8, 12, 40}) * kBlockTokens,
                   .rows = dice_.among({1, 3, 8, 33, 64, 200}),
                   .context = dice_.among({70, 150, 400})};
@@ -108,7 +126,7 @@ class Simulation {
     design.options = {.defaults = {.eos_tokens = {kSimEos}},
                       .max_seqs = dice_.among({1, 2, 4, 16, 16}),
                       .prefix_cache = !dice_.one_in(4),
-                      .max_cached_blocks = dice_.among({0, 2, 1000, 1000}),
+                      .max_cached_bytes = dice_.among<std::size_t>({0, 2, 9, 1000, 1000}),
                       .steps_per_schedule = dice_.among({1, 1, 3, 8, 40})};
     return design;
   }
@@ -170,6 +188,7 @@ class Simulation {
     if (dice_.one_in(7)) client.cancels = client.arrives + dice_.between(0, 40);
 
     Design solo{.script = design_.script,
+                .groups = design_.groups,
                 .vocabulary = kSimVocabulary,
                 .context = design_.context,
                 .options = {.defaults = design_.options.defaults}};
@@ -202,7 +221,7 @@ class Simulation {
   }
 
   void drive(Rig& rig) {
-    const BlockPool& pool = rig.engine.pool();
+    const CacheMemory& memory = rig.memory();
     bool busy = true;
     for (int step = 0; busy || step <= 120; ++step) {
       ASSERT_LT(step, 50000) << "the engine is stuck";
@@ -211,9 +230,9 @@ class Simulation {
         if (step == client.cancels) client.handle->cancel();
       }
       busy = rig.engine.step();
-      ASSERT_EQ(pool.free() + pool.cached() + pool.held(), pool.total());
-      ASSERT_LE(pool.cached(),
-                design_.options.prefix_cache ? design_.options.max_cached_blocks : 0);
+      ASSERT_LE(memory.cached() + memory.held(), memory.total());
+      ASSERT_LE(memory.cached(),
+                design_.options.prefix_cache ? design_.options.max_cached_bytes : 0);
       ASSERT_LE(rig.engine.stats().running_requests, design_.options.max_seqs);
     }
   }
@@ -267,11 +286,15 @@ TEST(Simulator, EveryRequestGetsItsSoloRun) {
     ASSERT_FALSE(HasFailure()) << "replay with PACELINE_SIM_FIRST=" << seed;
   }
   if (count < kQuickSeeds) return;
-  for (const char* path :
-       {"eos", "stop_string", "stop_token", "max_tokens", "context_full", "out_of_memory",
-        "cancelled", "error", "beams eos", "beams max_tokens", "beams out_of_memory",
-        "beams cancelled", "preemptions", "cached", "accepted", "multi-step"}) {
+  for (const char* path : {"eos", "stop_string", "stop_token", "max_tokens", "context_full",
+                           "out_of_memory", "cancelled", "error", "beams eos", "beams max_tokens",
+                           "beams out_of_memory", "beams cancelled", "replays", "discards"}) {
     EXPECT_GT(coverage[path], 0) << path;
+  }
+  for (const std::string kind : kKindNames) {
+    for (const char* path : {" preemptions", " cached", " accepted", " multi-step"}) {
+      EXPECT_GT(coverage[kind + path], 0) << kind << path;
+    }
   }
 }
 

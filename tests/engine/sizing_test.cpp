@@ -2,21 +2,17 @@
 
 #include <gmock/gmock.h>
 
+#include "model/random_checkpoint.h"
+#include "model/transformer.h"
+
 namespace paceline {
 namespace {
 
 constexpr std::size_t kGiB = std::size_t{1} << 30;
 constexpr std::size_t kBlockBytes = std::size_t{4} << 20;
 
-ModelConfig eight_billion() {
-  return {.vocabulary = 152000,
-          .hidden_size = 4096,
-          .mlp_size = 14336,
-          .layers = 32,
-          .query_heads = 32,
-          .kv_heads = 8,
-          .head_size = 128,
-          .max_context = 131072};
+Architecture eight_billion() {
+  return llama_of({152000, 4096, 14336, 32, 32, 8, 128, 131072}).build();
 }
 
 ModelLimits limits_for(const EngineOptions& options, std::size_t available = 16 * kGiB) {
@@ -27,26 +23,25 @@ auto refused_with(const std::string& words) {
   return testing::ThrowsMessage<Error>(testing::HasSubstr(words));
 }
 
-struct StoredCheckpoint final : Checkpoint {
-  std::string name() const override { return "a.gguf"; }
-  const ModelConfig& config() const override { return shape; }
-  bool runs_as_stored() const override { return true; }
-  std::optional<TensorView> find(const std::string& /*tensor*/) const override { return {}; }
-  ModelConfig shape;
-};
+OpenModel open_gguf(bool qkv_bias = false) {
+  Transformer model = llama_of({8, 8, 8, 1, 1, 1, 8, 8});
+  model.outline.is_gguf = true;
+  model.attention.qkv_bias = qkv_bias;
+  return {model.build(), make_random_checkpoint(model.build(), 1)};
+}
 
 TEST(Sizing, AGgufRunsAsStoredAndOnlyOnTheCpu) {
-  const StoredCheckpoint gguf;
+  const OpenModel gguf = open_gguf();
   EXPECT_EQ(tune({}, gguf).weights, WeightType::stored);
   EXPECT_EQ(tune({.weights = WeightType::q8}, gguf).weights, WeightType::q8);
-  EXPECT_THAT([&] { tune({.device = "cuda"}, gguf); }, refused_with("a.gguf is a GGUF"));
+  EXPECT_THAT([&] { tune({.device = "cuda"}, gguf); }, refused_with("the random model is a GGUF"));
 }
 
 TEST(Sizing, TheCacheHasEightBitsOnlyBesideQuantisedWeightsWithoutBiases) {
-  StoredCheckpoint model;
+  OpenModel model = open_gguf();
   EXPECT_EQ(tune({}, model).kv_type, KvType::q8);
   EXPECT_EQ(tune({.weights = WeightType::bf16}, model).kv_type, KvType::f16);
-  model.shape.qkv_bias = true;
+  model = open_gguf(/*qkv_bias=*/true);
   EXPECT_EQ(tune({}, model).kv_type, KvType::f16);
   EXPECT_EQ(tune({.kv_type = KvType::q8}, model).kv_type, KvType::q8);
 }
@@ -62,7 +57,7 @@ TEST(Sizing, TheDefaultPoolLeavesMemoryAndKeepsOneGibOfPrefixes) {
     const std::size_t bytes = limits_for({.device = device}).pool_blocks * kBlockBytes;
     EXPECT_THAT(bytes, testing::AllOf(testing::Gt(10 * kGiB), testing::Lt(14 * kGiB)));
   }
-  EXPECT_EQ(max_cached_blocks({}, tune({}), kBlockBytes), 256);
+  EXPECT_EQ(max_cached_bytes({}, tune({})), kGiB);
   EXPECT_THAT([] { limits_for({}, kGiB / 100); }, refused_with("no memory is left"));
 }
 

@@ -96,14 +96,14 @@ TEST(Speculation, RowsAreRaggedAndOnlyThoseWhoWantThemAreShown) {
 
   Rig rig({.guesser = [&](const SequenceView& view) {
     EXPECT_THAT(view.noise.seed, testing::Not(testing::AnyOf(2, 3)));
-    EXPECT_EQ(view.fixed_nodes, view.noise.seed == 1 ? std::optional(7) : std::nullopt);
+    EXPECT_EQ(view.fixed_nodes, view.noise.seed == 1 ? 7 : kEveryGuess);
     return guessers.contains(view.noise.seed) ? guessers[view.noise.seed](view) : Tree{};
   }});
   const std::vector<Result> results = rig.run_all(requests);
   expect_solo(requests, results);
   EXPECT_GT(results[1].accepted_draft_tokens, 5);
   EXPECT_EQ(rig.engine.stats().rows, 600 + 23 + (9 + 23) * 15 / 2 + 11);
-  EXPECT_EQ(rig.speculator.released.size(), 14);
+  EXPECT_EQ(rig.drafter().released.size(), 14);
 }
 
 TEST(Speculation, GuessesPreemptNobody) {

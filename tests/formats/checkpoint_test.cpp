@@ -41,10 +41,8 @@ std::vector<float> values_of(const Checkpoint& checkpoint, const std::string& na
 
 class CheckpointTest : public ::testing::Test {
  protected:
-  CheckpointTest() { write_config(folder); }
-
   std::string refusal() const {
-    return bad_model_message([&] { open_checkpoint(folder.path()); });
+    return bad_model_message([&] { open_safetensors(folder.path()); });
   }
 
   void write_index(const std::string& weight_map) const {
@@ -56,7 +54,7 @@ class CheckpointTest : public ::testing::Test {
 
 TEST_F(CheckpointTest, ReadsEachTypeAndRefusesAnotherOnlyWhenWanted) {
   folder.write("model.safetensors", file_of_every_type());
-  const auto checkpoint = open_checkpoint(folder.path());
+  const auto checkpoint = open_safetensors(folder.path());
   EXPECT_THAT(checkpoint->find("a")->shape, ElementsAre(1, 1));
   EXPECT_THAT(values_of(*checkpoint, "a"), ElementsAre(3));
   EXPECT_THAT(values_of(*checkpoint, "b"), ElementsAre(1, -2));
@@ -99,7 +97,7 @@ TEST_F(CheckpointTest, SurvivesRandomDamageToTheHeader) {
     file[random() % file.size()] = "0123456789-,[]\"\xff"[random() % 16];
     folder.write("model.safetensors", file);
     try {
-      const auto checkpoint = open_checkpoint(folder.path());
+      const auto checkpoint = open_safetensors(folder.path());
       for (const char* name : {"a", "b", "c"}) ASSERT_LT(values_of(*checkpoint, name).size(), 6U);
       ++opened;
     } catch (const Error& error) {
@@ -124,7 +122,7 @@ TEST_F(CheckpointTest, ReadsOnlyWhatTheIndexLists) {
   folder.write("two", file_of("b", "\x40\x40"));
   folder.write("model.safetensors", file_of("d", "\x80\x3f"));
   folder.write("consolidated.safetensors", "damaged");
-  const auto checkpoint = open_checkpoint(folder.path());
+  const auto checkpoint = open_safetensors(folder.path());
   EXPECT_THAT(values_of(*checkpoint, "a"), ElementsAre(1));
   EXPECT_THAT(values_of(*checkpoint, "b"), ElementsAre(3));
   EXPECT_FALSE(checkpoint->find("d"));

@@ -2,8 +2,7 @@
 #include <random>
 #include <vector>
 
-#include "formats/checkpoint.h"
-#include "formats/gguf/file.h"
+#include "formats/gguf/parts.h"
 #include "formats/model_folder.h"
 
 namespace paceline {
@@ -126,7 +125,7 @@ TEST_F(GgufTest, AnUnknownTypeIsRefusedByNameOnceWeightsAreWanted) {
   for (const auto& [type, name] : {std::pair{kQ2K, "type Q2_K"}, {999, "type number 999"}}) {
     const auto path = folder.write("model.gguf", gguf_of({}, {tensor_entry("a", {256}, type, 0)}));
     EXPECT_EQ(gguf::File(path).tensors().size(), 1U);
-    EXPECT_THAT(bad_model_message([&] { open_checkpoint(path); }),
+    EXPECT_THAT(bad_model_message([&] { gguf::Parts{path}; }),
                 AllOf(HasSubstr(name), HasSubstr("Q4_K, Q5_K")));
   }
 }

@@ -1,8 +1,9 @@
 // Reads a GGUF file: its tensors, model and tokenizer. Anything but an Error is a finding.
 
-#include "formats/checkpoint.h"
+#include "families/registry.h"
 #include "formats/generation_config.h"
 #include "formats/gguf/file.h"
+#include "model/weights.h"
 #include "model_files.h"
 #include "text/text_codec.h"
 
@@ -14,12 +15,9 @@ void read_tensors(const std::string& path, std::size_t size) {
   for (const auto& [name, tensor] : file.tensors()) {
     if (tensor.view) read_all(*tensor.view, size);
   }
-  const auto checkpoint = open_checkpoint(path);
-  for (const char* name : {"self_attn.k_proj.bias", "mlp.experts.1.up_proj.weight"}) {
-    // A bias may have been widened to f32.
-    if (const auto tensor = checkpoint->find(std::string("model.layers.0.") + name))
-      read_all(*tensor, 8 * size);
-  }
+  static const auto backend = make_backend({.threads = 1, .isa = "reference"});
+  const OpenModel model = open_model(path);
+  load_weights(*backend, model.architecture, *model.checkpoint, WeightType::stored);
 }
 
 }  // namespace

@@ -1,16 +1,12 @@
 #include <gmock/gmock.h>
 
 #include <cfenv>
-#include <map>
 
 #include "backend/every_backend.h"
 #include "model/tiny_model.h"
 
 namespace paceline {
 namespace {
-
-using testing::HasSubstr;
-using testing::ThrowsMessage;
 
 constexpr ModelLimits kLimits = {.pool_blocks = 4, .rows = 64, .logit_rows = 64, .context = 128};
 constexpr BlockId kBlocks[] = {2, 0, 3};
@@ -83,7 +79,7 @@ TEST_P(Decoding, GivesGuessesAndLaterRowsTheBitsOfAPlainRun) {
   }
   EXPECT_TRUE(same_bits(forward_and_score(*model, batch), rows_of(plain, 1, 29, 7)));
 
-  model->copy_kv(commits);
+  model->edit_cache(0, {commits});
   batch.clear();
   batch.want_logits(batch.add_sequence(kBlocks, 36, std::span(tokens).subspan(36)));
   EXPECT_TRUE(same_bits(forward_and_score(*model, batch), rows_of(plain, 1, kLength - 1)));
@@ -120,135 +116,20 @@ TEST(Decoder, IgnoresTheCallersRoundingMode) {
   EXPECT_TRUE(same_bits(upward, nearest));
 }
 
-/// The tiny model with some tensors replaced by others, or by none.
-struct AlteredCheckpoint : Checkpoint {
-  std::unique_ptr<Checkpoint> original = make_random_checkpoint(tiny_config(), 1);
-  ModelConfig altered = tiny_config();
-  std::map<std::string, std::string> replacements;
-
-  std::string name() const override { return "altered"; }
-  const ModelConfig& config() const override { return altered; }
-  std::optional<TensorView> find(const std::string& tensor) const override {
-    return original->find(replacements.contains(tensor) ? replacements.at(tensor) : tensor);
-  }
-};
-
-TEST(Weights, ShareTheEmbeddingOnlyWhenNoOtherHeadIsStored) {
+TEST(Decoder, GivesWindowsTheirOwnGroupsUnlessAskedNotTo) {
   const auto backend = make_reference();
-  AlteredCheckpoint checkpoint;
-  const auto load = [&] { return load_weights(*backend, checkpoint, WeightType::q8); };
-  EXPECT_THAT(load().warnings, testing::IsEmpty());
-
-  checkpoint.altered.tied_embeddings = true;
-  const Weights different = load();
-  EXPECT_NE(different.head, different.embedding);
-  EXPECT_THAT(different.warnings, testing::ElementsAre(HasSubstr("lm_head.weight")));
-
-  for (const char* head : {"model.embed_tokens.weight", "absent"}) {
-    checkpoint.replacements["lm_head.weight"] = head;
-    const Weights shared = load();
-    EXPECT_EQ(shared.head, shared.embedding);
-    EXPECT_LT(shared.bytes, different.bytes);
-  }
-
-  checkpoint.altered.tied_embeddings = false;
-  EXPECT_THAT(load, ThrowsMessage<Error>(HasSubstr("no tensor lm_head.weight")));
-}
-
-/// Knows only sizes, and has no features but perhaps q4.
-class PlainBackend : public Backend {
- public:
-  std::size_t available = std::size_t{1} << 30;
-  bool has_q4 = false;
-
-  std::string description() const override { return "plain"; }
-  bool has(Feature feature) const override { return has_q4 && feature == Feature::coded_weights; }
-  std::size_t available_bytes() const override { return available; }
-  std::size_t matrix_bytes(int outputs, int inputs, WeightType type) const override {
-    return cpu_->matrix_bytes(outputs, inputs, type);
-  }
-  std::size_t kv_bytes(const KvShape&) const override { return 0; }
-  std::unique_ptr<Matrix> load_matrix(std::span<const TensorView>, Fusion, WeightType) override {
-    return {};
-  }
-  std::unique_ptr<Vector> load_vector(std::span<const float>) override { return {}; }
-  std::unique_ptr<Rows> make_rows(int, int) override { return {}; }
-  std::unique_ptr<KvStore> make_kv_store(const KvShape&) override { return {}; }
-  std::unique_ptr<Picks> make_picks() override { return {}; }
-  std::unique_ptr<Pass> make_pass(const PassLimits&) override { return {}; }
-  void write_rows(Rows&, std::span<const float>) override {}
-  void read_rows(const Rows&, std::span<float>) override {}
-  void run(Pass&, const Batch&, const Picks&, FunctionRef<void()>) override {}
-  void embed(Pass&, const Matrix&, Rows&) override {}
-  void rotations(Pass&, const Vector&, Rows&) override {}
-  void project(Pass&, const Projection&) override {}
-  void attend(Pass&, const Attention&) override {}
-  void gather_logit_rows(Pass&, const Rows&, Rows&) override {}
-  void copy_kv(KvStore&, std::span<const SlotCopy>) override {}
-  void draw(const Rows&, std::span<const Draw>, Picks&) override {}
-  std::span<const Pick> read(Picks&) override { return {}; }
-
- private:
-  std::unique_ptr<Backend> cpu_ = make_reference();
-};
-
-TEST(Weights, NameEachFeatureThatTheBackEndLacks) {
-  const std::pair<const char*, void (*)(ModelConfig&)> cases[] = {
-      {"biases", [](ModelConfig& c) { c.qkv_bias = true; }},
-      {"biases", [](ModelConfig& c) { c.output_bias = true; }},
-      {"biases", [](ModelConfig& c) { c.mlp_bias = true; }},
-      {"GELU", [](ModelConfig& c) { c.activation = Activation::gelu_tanh; }},
-      {"query and key norms", [](ModelConfig& c) { c.head_norms = true; }},
-      {"partial RoPE", [](ModelConfig& c) { c.unrotated_size = 4; }},
-      {"without RoPE", [](ModelConfig& c) { c.unrotated_layers.period = 2; }},
-      {"sliding window", [](ModelConfig& c) { c.sliding_window = c.max_context - 1; }},
-      {"norms after", [](ModelConfig& c) { c.output_norms = true; }},
-      {"scaled embeddings", [](ModelConfig& c) { c.scaled_embeddings = true; }},
-      {"scaled embeddings", [](ModelConfig& c) { c.embedding_scale = 2; }},
-      {"scaled residuals", [](ModelConfig& c) { c.residual_scale = 2; }},
-      {"attention factor", [](ModelConfig& c) { c.rope.magnitude = 2; }},
-      {"experts", [](ModelConfig& c) {
-         c.experts = {4, 2, 8};
-       }}};
-  PlainBackend backend;
-  ModelConfig config;
-  const auto load = [&](WeightType type) {
-    load_weights(backend, *make_random_checkpoint(config, 1), type);
+  Transformer model = tiny_llama();
+  model.layers = 6;
+  model.attention.window = 40;
+  model.unwindowed_layers = {.period = 3};
+  const auto groups = [&](int context, bool flat) {
+    return CachePlan(*backend, model.build(), context, {.flat = flat}).groups;
   };
-  for (const auto& [named, change] : cases) {
-    change(config = tiny_config());
-    EXPECT_THAT([&] { load(WeightType::q8); }, ThrowsMessage<Error>(HasSubstr(named)));
-  }
-
-  config = tiny_config();
-  config.sliding_window = config.max_context;
-  config.fused_tensors = true;
-  EXPECT_NO_THROW(load(WeightType::q8));
-  EXPECT_THAT([&] { load(WeightType::q4); }, ThrowsMessage<Error>(HasSubstr("q4")));
-  EXPECT_THAT([&] { load(WeightType::stored); }, ThrowsMessage<Error>(HasSubstr("as stored")));
-}
-
-TEST(Weights, NameThePrecisionThatWouldFit) {
-  const auto checkpoint = make_random_checkpoint(tiny_config(), 1);
-  PlainBackend backend;
-  backend.has_q4 = true;
-  const auto refusal_at = [&](WeightType type, const char* advice) {
-    backend.available = load_weights(backend, *checkpoint, type).bytes - 1;
-    EXPECT_THAT([&] { load_weights(backend, *checkpoint, WeightType::f32); },
-                ThrowsMessage<Error>(HasSubstr(advice)));
-  };
-  refusal_at(WeightType::f32, "bf16 weights would fit");
-  refusal_at(WeightType::bf16, "q8 weights would fit");
-  refusal_at(WeightType::q8, "q4 weights would fit");
-  refusal_at(WeightType::q4, "no precision fits");
-}
-
-TEST(Weights, NameATensorOfTheWrongShape) {
-  AlteredCheckpoint checkpoint;
-  checkpoint.altered.mlp_size = 151;
-  EXPECT_THAT([&] { load_weights(*make_reference(), checkpoint, WeightType::q8); },
-              ThrowsMessage<Error>(
-                  AllOf(HasSubstr("gate_proj"), HasSubstr("[150, 72]"), HasSubstr("[151, 72]"))));
+  ASSERT_EQ(groups(41, false).size(), 2);
+  EXPECT_EQ(groups(41, false)[1].window, 40);
+  EXPECT_GT(groups(41, false)[1].block_bytes, groups(41, false)[0].block_bytes);
+  EXPECT_EQ(groups(41, true).size(), 1);
+  EXPECT_EQ(groups(40, false).size(), 1);
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ using testing::ElementsAre;
 class Floor {
  public:
   explicit Floor(int blocks, int max_running = 64)
-      : cache(blocks, blocks), scheduler(cache, max_running) {}
+      : cache(CacheLayout(blocks), blocks), scheduler(cache, max_running) {}
 
   /// Jobs with the same `token` have a common prefix.
   Job& add(int length, TokenId token) {
@@ -121,7 +121,7 @@ TEST(Scheduler, DecodersThatLackBlocksCannotTakeEveryRowFromTheOldest) {
     Track& oldest = floor.add(5, 1).tracks[0];
     floor.add(32, 2);
     floor.step();
-    floor.cache.drop_last_block(oldest.table);
+    floor.cache.shrink(oldest.table);
     floor.cache.stretch(oldest.table, 1);
     for (int step = 0; step < 6; ++step) EXPECT_GT(floor.step(budget)[0], 0);
   }
@@ -163,7 +163,7 @@ TEST(Scheduler, ALockstepJobIsExhaustedOnlyOnceItIsAlone) {
   EXPECT_THAT(floor.step(), ElementsAre(0, 0));
   EXPECT_EQ(floor.plan.exhausted, &beams);
   floor.scheduler.remove(beams);
-  EXPECT_EQ(floor.cache.pool().held(), 0);
+  EXPECT_EQ(floor.cache.memory().held(), 0);
 }
 
 }  // namespace

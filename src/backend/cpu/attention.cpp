@@ -12,7 +12,7 @@ class PagedAttention::Layer {
   Layer(const Batch& batch, const Attention& attention, const Kernels& kernels)
       : batch_(batch),
         attention_(attention),
-        store_(on_cpu(*attention.kv)),
+        store_(on_cpu(*attention.cache.store)),
         kernels_(kernels.of(store_.shape().type)),
         scale_(kernels.scale) {}
 
@@ -23,12 +23,12 @@ class PagedAttention::Layer {
 
   void store(const Task& task) const {
     const HeadCache cache = cache_of(task.head);
+    const ProjectedHeads& keys = attention_.write->keys;
     const auto [first_row, end_row] = rows_to_store(task);
     for (int row = first_row; row < end_row; ++row) {
-      const int head = attention_.query_heads + task.head;
       NormedHead key;
-      kernels_.store(normed(input(row, head), attention_.key_norm, key), input(row, head + heads()),
-                     rotation(row), cache, batch_.rows()[row].slot);
+      kernels_.store(normed(keys, row, task.head, key), input(keys, row, heads() + task.head),
+                     rotation(keys, row), cache, slot(row));
     }
   }
 
@@ -38,15 +38,15 @@ class PagedAttention::Layer {
   [[gnu::always_inline]] void fetch_to_store(const Task& task) const {
     const auto [first_row, end_row] = rows_to_store(task);
     for (int row = first_row; row < end_row; ++row) {
-      fetch_input(row, attention_.query_heads + task.head);
-      fetch_input(row, attention_.query_heads + heads() + task.head);
+      fetch_input(attention_.write->keys, row, task.head);
+      fetch_input(attention_.write->keys, row, heads() + task.head);
     }
   }
 
   [[gnu::always_inline]] void fetch_queries(const Task& task) const {
     for (int query = 0; query < task.queries; ++query) {
       const auto [row, head] = locate(task, query);
-      fetch_input(row, head);
+      fetch_input(attention_.queries, row, head);
     }
   }
 
@@ -57,14 +57,14 @@ class PagedAttention::Layer {
       QueryTile& tile = tiles[query / kTileRows];
       tile.count = query % kTileRows;
       const auto [row, head] = locate(task, query);
-      const Batch::Row* node = &batch_.rows()[row];
-      tile.lengths[tile.count] = node->position + 1;
-      for (; node->position >= known; node = &batch_.rows()[node->parent]) {
-        tile.guesses[tile.count][node->position - known] = node->slot;
+      const auto rows = batch_.rows();
+      tile.lengths[tile.count] = rows[row].position + 1;
+      for (int node = row; rows[node].position >= known; node = rows[node].parent) {
+        tile.guesses[tile.count][rows[node].position - known] = slot(node);
       }
       NormedHead buffer;
-      kernels_.add_query(normed(input(row, head), attention_.query_norm, buffer), rotation(row),
-                         attention_.scale, cache, tile);
+      kernels_.add_query(normed(attention_.queries, row, head, buffer),
+                         rotation(attention_.queries, row), attention_.scale, cache, tile);
     }
   }
 
@@ -74,7 +74,7 @@ class PagedAttention::Layer {
     const bool last = segment + 1 == task.segments;
     const Task& next = last ? next_task : task;
     const Batch::Sequence& next_sequence = batch_.sequences()[next.sequence];
-    const BlockId* const next_blocks = &batch_.blocks()[next_sequence.first_block];
+    const BlockId* const next_blocks = blocks_of(next_sequence);
     const int first_block = next.start_of(last ? 0 : segment + 1) / kBlockTokens;
     const int last_block = (next_sequence.length() - 1) / kBlockTokens;
     const HeadCache next_cache = cache_of(next.head);
@@ -86,7 +86,7 @@ class PagedAttention::Layer {
     const Batch::Sequence& sequence = batch_.sequences()[task.sequence];
     kernels_.mix_segment({.queries = &tile,
                           .cache = cache_of(task.head),
-                          .blocks = &batch_.blocks()[sequence.first_block],
+                          .blocks = blocks_of(sequence),
                           .known = sequence.length(),
                           .start = task.start_of(segment),
                           .window = window(),
@@ -114,33 +114,37 @@ class PagedAttention::Layer {
   /// The kernels read up to a vector past a head.
   using NormedHead = float[kMaxHeadSize + kLanes];
 
-  Rotation rotation(int row) const {
-    if (attention_.rotations == nullptr) return {nullptr, 0};
-    const CpuRows& rotations = on_cpu(*attention_.rotations);
+  static Rotation rotation(const ProjectedHeads& heads, int row) {
+    if (heads.rotations == nullptr) return {nullptr, 0};
+    const CpuRows& rotations = on_cpu(*heads.rotations);
     return {rotations.row(row), rotations.width() / 2};
   }
 
-  const float* normed(const float* head, const Vector* norm, float* buffer) const {
-    if (norm == nullptr) return head;
-    scale_({.input = head,
+  const float* normed(const ProjectedHeads& heads, int row, int head, float* buffer) const {
+    if (heads.norm == nullptr) return input(heads, row, head);
+    scale_({.input = input(heads, row, head),
             .width = store_.shape().head_size,
-            .norm = on_cpu(*norm).data(),
-            .norm_epsilon = attention_.norm_epsilon,
+            .norm = on_cpu(*heads.norm).data(),
+            .norm_epsilon = heads.norm_epsilon,
             .factor = 1,
             .output = buffer});
     return buffer;
   }
 
-  HeadCache cache_of(int head) const { return store_.head(attention_.layer, head); }
-
-  const float* input(int row, int head) const {
-    const int column = head * store_.shape().head_size;
-    return on_cpu(*attention_.qkv).row(row) + column;
+  HeadCache cache_of(int head) const { return store_.head(attention_.cache.layer, head); }
+  Slot slot(int row) const { return batch_.slot(row, attention_.cache.group); }
+  const BlockId* blocks_of(const Batch::Sequence& sequence) const {
+    return &batch_.blocks(attention_.cache.group)[sequence.first_block];
   }
 
-  [[gnu::always_inline]] void fetch_input(int row, int head) const {
+  const float* input(const ProjectedHeads& heads, int row, int head) const {
+    const int column = (heads.first_head + head) * store_.shape().head_size;
+    return on_cpu(*heads.rows).row(row) + column;
+  }
+
+  [[gnu::always_inline]] void fetch_input(const ProjectedHeads& heads, int row, int head) const {
     for (int i = 0; i < store_.shape().head_size; i += kLanes)
-      __builtin_prefetch(input(row, head) + i, 0, 2);
+      __builtin_prefetch(input(heads, row, head) + i, 0, 2);
   }
 
   /// The first and the end of the rows whose first query is the task's.
@@ -173,17 +177,29 @@ void PagedAttention::attend(const Batch& batch, const Attention& attention) {
   const bool by_segments =
       threads_.size() > 1 && task_count_ < 4 * threads_.size() &&
       std::ranges::any_of(first_head_, [](const Task& task) { return task.segments > 2; });
-  for (Task& task : first_head_) task.stores &= !by_segments;
-
-  if (!std::ranges::all_of(first_head_, &Task::stores)) {
-    threads_.run(task_count_, [&](int index, int /*thread*/) {
-      const Task task = task_at(index);
-      if (task.stores) return;
-      layer.fetch_to_store(task_at(index + 1));
-      layer.store(task);
-    });
-  }
+  for (Task& task : first_head_) task.stores &= !by_segments && attention.write != nullptr;
+  if (attention.write != nullptr) store_beforehand(layer);
   by_segments ? attend_by_segments(layer) : attend_by_tasks(layer);
+}
+
+void PagedAttention::store(const Batch& batch, const KvWrite& write) {
+  const Attention one_query_a_head{.query_heads = on_cpu(*write.cache.store).shape().heads,
+                                   .cache = write.cache,
+                                   .write = &write};
+  const Layer layer(batch, one_query_a_head, kernels_);
+  plan(batch, layer);
+  for (Task& task : first_head_) task.stores = false;
+  store_beforehand(layer);
+}
+
+void PagedAttention::store_beforehand(const Layer& layer) {
+  if (std::ranges::all_of(first_head_, &Task::stores)) return;
+  threads_.run(task_count_, [&](int index, int /*thread*/) {
+    const Task task = task_at(index);
+    if (task.stores) return;
+    layer.fetch_to_store(task_at(index + 1));
+    layer.store(task);
+  });
 }
 
 void PagedAttention::plan(const Batch& batch, const Layer& layer) {

@@ -17,6 +17,7 @@ class PagedAttention {
  public:
   PagedAttention(const Kernels& kernels, ThreadPool& threads);
 
+  void store(const Batch& batch, const KvWrite& write);
   void attend(const Batch& batch, const Attention& attention);
 
  private:
@@ -44,6 +45,8 @@ class PagedAttention {
   void plan(const Batch& batch, const Layer& layer);
   /// Past the last task, the last again.
   Task task_at(int index) const;
+  /// For the tasks that do not store as they attend.
+  void store_beforehand(const Layer& layer);
   void attend_by_tasks(const Layer& layer);
   void attend_by_segments(const Layer& layer);
 

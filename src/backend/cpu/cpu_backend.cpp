@@ -8,6 +8,7 @@
 #include "backend/cpu/matrix.h"
 #include "backend/cpu/picks.h"
 #include "backend/cpu/projection.h"
+#include "backend/cpu/routing.h"
 #include "backend/cpu/sampler.h"
 #include "backend/portable_math.h"
 #include "support/error.h"
@@ -114,6 +115,10 @@ class CpuBackend final : public Backend {
     cpu::project(projection, threads_, prepared_rows_);
   }
 
+  void store_kv(Pass& pass, const KvWrite& write) override {
+    attention_.store(batch_of(pass), write);
+  }
+
   void attend(Pass& pass, const Attention& attention) override {
     attention_.attend(batch_of(pass), attention);
   }
@@ -138,10 +143,15 @@ class CpuBackend final : public Backend {
     });
   }
 
+  void route(Pass& /*pass*/, const Routing& routing) override { cpu::route(routing, threads_); }
   void mix_experts(Pass& /*pass*/, const ExpertMix& mix) override { experts_.mix(mix); }
 
   void copy_kv(KvStore& kv, std::span<const SlotCopy> copies) override {
     on_cpu(kv).copy(copies, threads_);
+  }
+
+  void discard_kv(KvStore& kv, BlockId block) override {
+    static_cast<CpuKvStore&>(kv).discard(block);
   }
 
   void draw(const Rows& logits, std::span<const Draw> draws, Picks& picks) override {

@@ -19,11 +19,6 @@ class ExpertMixer {
   void mix(const ExpertMix& mix);
 
  private:
-  struct Choice {
-    int expert;
-    float share;
-    int place;
-  };
   /// The places of one expert that was chosen, and where its tasks start in the round's.
   struct Group {
     int first_place;
@@ -33,11 +28,9 @@ class ExpertMixer {
     ProjectionTasks tasks;
   };
 
-  static void choose(const ExpertMix& mix, int row, std::span<Choice> choices);
-  void assign_places(const ExpertMix& mix);
+  void assign_places(const ExpertMix& mix, int chosen);
   /// `projection` lacks its weights and rows. With `gather`, its input is first copied from there.
-  void project_all(std::span<const Expert> experts, std::unique_ptr<Matrix> Expert::*matrix,
-                   Projection projection, const Rows* gather);
+  void project_all(const Bank& experts, Projection projection, const Rows* gather);
   /// The group whose tasks, by the given count, include `task`.
   const Group& group_of(int task, int Group::*first) const;
 
@@ -45,8 +38,8 @@ class ExpertMixer {
   ThreadPool& threads_;
   Scratch& tiles_;
   // These grow to the largest batch, and then stay.
-  std::vector<Choice> choices_;  ///< Row by row, and by expert within a row.
-  std::vector<int> ends_;        ///< Where each expert's places end.
+  std::vector<int> places_;  ///< Of the choices: row by row, and by expert within a row.
+  std::vector<int> ends_;    ///< Where each expert's places end.
   std::vector<int> row_at_place_;
   std::vector<Group> groups_;
 };

@@ -28,9 +28,7 @@ class CudaBackend final : public Backend {
 
   std::string description() const override { return card_.name; }
 
-  bool has(Feature feature) const override {
-    return feature != Feature::coded_weights && feature != Feature::experts;
-  }
+  bool has(Feature /*feature*/) const override { return false; }
 
   std::size_t available_bytes() const override {
     return std::max(free_device_bytes(), kReservedBytes) - kReservedBytes;

@@ -107,14 +107,21 @@ void DevicePass::scale(const Scaling& scaling) {
                         .accumulate = scaling.accumulate});
 }
 
+// One kernel rotates the queries and stores the keys and values that follow them in the same rows.
 void DevicePass::attend(const Attention& attention) {
   staged_ = {};
-  AttentionJob job{.batch = batch_,
-                   .kv = static_cast<DeviceKvStore&>(*attention.kv).layer(attention.layer),
-                   .query_heads = attention.query_heads,
-                   .scale = attention.scale,
-                   .window = attention.window,
-                   .output = view_of(*attention.output)};
+  const ProjectedHeads& queries = attention.queries;
+  if (attention.write == nullptr || attention.write->keys.rows != queries.rows ||
+      attention.write->keys.first_head != attention.query_heads) {
+    fail(ErrorKind::device, "device cuda attends only together with storing keys and values");
+  }
+  AttentionJob job{
+      .batch = batch_,
+      .kv = static_cast<DeviceKvStore&>(*attention.cache.store).layer(attention.cache.layer),
+      .query_heads = attention.query_heads,
+      .scale = attention.scale,
+      .window = attention.window,
+      .output = view_of(*attention.output)};
   const std::size_t bytes_of_heads = sizeof(float) * job.query_heads;
   job.queries = scratch(queries_, bytes_of_heads * limits_.rows * job.kv.padded_size());
   job.partials = reinterpret_cast<float*>(
@@ -122,11 +129,11 @@ void DevicePass::attend(const Attention& attention) {
   job.next_operand = stage_with(job.output, batch_.shape.rows);
   rotate_and_store(
       stream_.get(), job,
-      {.qkv = view_of(*attention.qkv),
-       .rotations = attention.rotations != nullptr ? view_of(*attention.rotations) : RowsView{},
-       .query_norm = data_of(attention.query_norm),
-       .key_norm = data_of(attention.key_norm),
-       .epsilon = attention.norm_epsilon});
+      {.qkv = view_of(*queries.rows),
+       .rotations = queries.rotations != nullptr ? view_of(*queries.rotations) : RowsView{},
+       .query_norm = data_of(queries.norm),
+       .key_norm = data_of(attention.write->keys.norm),
+       .epsilon = queries.norm_epsilon});
   cuda::attend(stream_.get(), job);
 }
 

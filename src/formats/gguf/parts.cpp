@@ -26,6 +26,20 @@ Parts::Parts(const std::filesystem::path& first) {
   }
 }
 
+std::optional<TensorView> Parts::find(const std::string& tensor) const {
+  const auto found = tensors_.find(tensor);
+  return found == tensors_.end() ? std::nullopt : std::optional(found->second);
+}
+
+void Parts::refuse_others(const std::set<std::string>& used) const {
+  for (const auto& [tensor, view] : tensors_) {
+    // RoPE's factors are read with the settings.
+    if (used.contains(std::string(tensor)) || tensor.starts_with("rope_f")) continue;
+    fail(ErrorKind::bad_model, "{} has the tensor {}, which is not supported in a {} model", name(),
+         printable(tensor), first().string("general.architecture").value_or(""));
+  }
+}
+
 void Parts::open_others(const std::filesystem::path& first, int count) {
   const std::vector<std::string> names = part_names(first.filename());
   if (std::ssize(names) != count) {

@@ -5,19 +5,25 @@
 #include <map>
 #include <string_view>
 
+#include "formats/checkpoint.h"
 #include "formats/gguf/file.h"
 
 namespace paceline::gguf {
 
 /// The files of one model, single or split, and the tensors of them all.
-class Parts {
+class Parts final : public Checkpoint {
  public:
   /// Finds the other parts beside the first. Throws for a tensor of a type that cannot be run.
   explicit Parts(const std::filesystem::path& first);
 
   /// Holds the metadata.
   const File& first() const { return files_.front(); }
-  const std::map<std::string_view, TensorView>& tensors() const { return tensors_; }
+  bool empty() const { return tensors_.empty(); }
+
+  std::string name() const override { return first().name(); }
+  std::optional<TensorView> find(const std::string& tensor) const override;
+  /// A GGUF holds one model and no more, so any tensor that is left over would make it run wrongly.
+  void refuse_others(const std::set<std::string>& used) const override;
 
  private:
   void open_others(const std::filesystem::path& first, int count);

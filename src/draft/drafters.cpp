@@ -1,0 +1,21 @@
+#include "draft/drafters.h"
+
+#include <utility>
+
+#include "draft/forced.h"
+#include "draft/lookup.h"
+#include "draft/neural.h"
+
+namespace paceline {
+
+Drafters make_drafters(DrafterSet set, int vocabulary, const Clock& clock) {
+  // The cheapest comes first, so that the others run only where they would add to it.
+  Drafters drafters;
+  drafters.push_back(make_forced_drafter());
+  if (set.lookup) drafters.push_back(make_lookup_drafter());
+  for (auto& network : set.networks)
+    drafters.push_back(make_neural_drafter(std::move(network), vocabulary, clock));
+  return drafters;
+}
+
+}  // namespace paceline

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "families/readers.h"
+
+namespace paceline::families {
+
+/// What the registry needs to know of a family. Each has a file in this folder, which defines
+/// `family()` in a namespace of its own, and a line in list.inc.
+struct Family {
+  /// Its model_type in transformers, and then those of any multimodal models whose text_config is
+  /// one of its own.
+  std::vector<std::string_view> model_types;
+  std::string_view gguf_architecture;
+  /// What transformers takes for the keys that a config.json leaves out, as JSON.
+  std::string_view defaults;
+  Architecture (*read)(const Settings& settings);
+};
+
+}  // namespace paceline::families

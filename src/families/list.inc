@@ -1,0 +1,10 @@
+// Every family, by the name of its file and its namespace.
+PACELINE_FAMILY(llama)
+PACELINE_FAMILY(mistral)
+PACELINE_FAMILY(qwen2)
+PACELINE_FAMILY(qwen3)
+PACELINE_FAMILY(qwen3_moe)
+PACELINE_FAMILY(phi3)
+PACELINE_FAMILY(gemma3)
+PACELINE_FAMILY(granite)
+PACELINE_FAMILY(smollm3)

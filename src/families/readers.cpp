@@ -1,0 +1,171 @@
+#include "families/readers.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace paceline::families {
+namespace {
+
+constexpr Key kKvHeads = {"num_key_value_heads", "attention.head_count_kv"};
+constexpr Key kHeadSize = {"head_dim", "attention.key_length"};
+constexpr Key kEpsilon = {"rms_norm_eps", "attention.layer_norm_rms_epsilon"};
+constexpr Key kContext = {"max_position_embeddings", "context_length"};
+
+Outline read_outline(const Settings& settings) {
+  const bool is_gguf = settings.is_gguf();
+  Outline outline{.is_gguf = is_gguf,
+                  .vocabulary = settings.vocabulary(),
+                  .hidden_size = settings.size({"hidden_size", "embedding_length"}, kMaxWidth),
+                  .max_context = settings.size(kContext, kMaxTokens)};
+  const std::optional<double> epsilon = settings.number(kEpsilon, 0, 1);
+  if (is_gguf && !epsilon) settings.refuse(kEpsilon, "a number");
+  outline.norm_epsilon = static_cast<float>(epsilon.value_or(1e-6));
+  outline.tied_embeddings = is_gguf ? settings.gguf_shape("output.weight").empty()
+                                    : settings.boolean({"tie_word_embeddings"}).value_or(false);
+  return outline;
+}
+
+AttentionSpec read_heads(const Settings& settings, int hidden_size) {
+  AttentionSpec spec;
+  spec.query_heads = settings.size({"num_attention_heads", "attention.head_count"}, kMaxCount);
+  spec.kv_heads = settings.integer(kKvHeads, 1, kMaxCount).value_or(spec.query_heads);
+  if (spec.query_heads % spec.kv_heads != 0) {
+    settings.refuse(kKvHeads, "a divisor of the number of query heads");
+  }
+  spec.head_size =
+      settings.integer(kHeadSize, 2, kMaxCount).value_or(hidden_size / spec.query_heads);
+  if (spec.head_size == 0 || spec.head_size > kMaxCount || spec.head_size % 2 != 0) {
+    settings.refuse(kHeadSize, "an even number (by default the hidden size over the query heads)");
+  }
+  settings.require_usual({nullptr, "attention.value_length"}, spec.head_size,
+                         "a value of another size than a key");
+  return spec;
+}
+
+void read_ropes(const Settings& settings, Transformer& model) {
+  settings.require_usual({nullptr, "rope.scaling.yarn_log_multiplier"}, 0, "this form of YaRN");
+  settings.require_usual({nullptr, "rope.scaling.yarn_ext_factor"}, 1, "this form of YaRN");
+  int& context = model.outline.max_context;
+  const RopeConfig rope = settings.rope(model.attention.head_size, context);
+  model.attention.rope = rope;
+  model.window_rope = settings.window_rope(model.attention.head_size, context, {.size = rope.size});
+  // A config.json may give the context from before YaRN stretched it.
+  if (rope.scaling == RopeConfig::Scaling::yarn && !settings.is_gguf()) {
+    const double stretched = std::min<double>(rope.original_context * rope.factor, kMaxTokens);
+    context = std::max(context, static_cast<int>(stretched));
+  }
+}
+
+}  // namespace
+
+Transformer read_transformer(const Settings& settings) {
+  Transformer model{.outline = read_outline(settings)};
+  model.mlp.size = settings.size({"intermediate_size", "feed_forward_length"}, kMaxWidth);
+  model.mlp.gate = read_gate(settings).value_or(Gate::silu);
+  model.layers = settings.size({"num_hidden_layers", "block_count"}, kMaxCount);
+  model.attention = read_heads(settings, model.outline.hidden_size);
+  read_ropes(settings, model);
+  if (!settings.is_gguf()) return model;
+
+  model.attention.qkv_bias = !settings.gguf_shape("blk.0.attn_q.bias").empty();
+  model.attention.output_bias = !settings.gguf_shape("blk.0.attn_output.bias").empty();
+  model.mlp.bias = !settings.gguf_shape("blk.0.ffn_down.bias").empty();
+  read_multipliers(settings, model);
+  read_window(settings, model);
+  model.unrotated_layers =
+      read_pattern(settings, "attention.rope_pattern", model.layers).value_or(LayerSet());
+  return model;
+}
+
+std::optional<Gate> read_gate(const Settings& settings) {
+  const Key key = {settings.string({"hidden_activation"}) ? "hidden_activation" : "hidden_act"};
+  const std::optional<std::string> name = settings.string(key);
+  if (!name) return std::nullopt;
+  if (name == "silu" || name == "swish") return Gate::silu;
+  if (name == "gelu_pytorch_tanh" || name == "gelu_new") return Gate::gelu;
+  settings.refuse(key, R"("silu" or "gelu_pytorch_tanh")");
+}
+
+void read_attention_bias(const Settings& settings, Transformer& model) {
+  if (const auto biased = settings.boolean({"attention_bias"})) {
+    model.attention.qkv_bias = model.attention.output_bias = *biased;
+  }
+}
+
+void read_mlp_bias(const Settings& settings, Transformer& model) {
+  model.mlp.bias = settings.boolean({"mlp_bias"}).value_or(model.mlp.bias);
+}
+
+void interleave_heads_in_gguf(const Settings& settings, Transformer& model) {
+  settings.require_usual({nullptr, "rope.dimension_count"}, model.attention.head_size,
+                         "partial rotation in this family");
+  model.attention.interleaved_in_gguf = true;
+}
+
+void read_multipliers(const Settings& settings, Transformer& model) {
+  Outline& outline = model.outline;
+  outline.embedding_scale = settings.scale({"embedding_multiplier", "embedding_scale"}).value_or(1);
+  outline.logit_divisor = settings.scale({"logits_scaling", "logit_scale"}).value_or(1);
+  model.residual_scale = settings.scale({"residual_multiplier", "residual_scale"}).value_or(1);
+  model.attention.scale = settings.scale({"attention_multiplier", "attention.scale"});
+}
+
+void read_window(const Settings& settings, Transformer& model, const LayerSet& usual) {
+  const Key window = {"sliding_window", "attention.sliding_window"};
+  model.attention.window =
+      settings.integer(window, settings.is_gguf() ? 0 : 1, kMaxTokens).value_or(0);
+  model.unwindowed_layers =
+      read_pattern(settings, "attention.sliding_window_pattern", model.layers).value_or(usual);
+}
+
+void read_optional_window(const Settings& settings, Transformer& model, const LayerSet& usual) {
+  if (settings.boolean({"use_sliding_window"}).value_or(false)) read_window(settings, model, usual);
+}
+
+void read_layer_types(const Settings& settings, Transformer& model) {
+  if (model.attention.window == 0) return;
+  if (const auto full = settings.marks("layer_types", model.layers, R"("full_attention")",
+                                       R"("sliding_attention")")) {
+    model.unwindowed_layers = set_of(*full);
+  }
+}
+
+void read_qwen_window(const Settings& settings, Transformer& model) {
+  LayerSet first_layers;
+  first_layers.listed.resize(settings.integer({"max_window_layers"}, 0, kMaxCount).value_or(0));
+  std::iota(first_layers.listed.begin(), first_layers.listed.end(), 0);
+  read_optional_window(settings, model, first_layers);
+  read_layer_types(settings, model);
+}
+
+std::optional<LayerSet> read_pattern(const Settings& settings, const char* key, int layers) {
+  const std::vector<double> flags = settings.numbers({nullptr, key});
+  if (flags.empty()) return std::nullopt;
+  if (std::ssize(flags) != layers)
+    return LayerSet{.period = settings.size({nullptr, key}, kMaxCount)};
+  std::vector<bool> left_out(flags.begin(), flags.end());
+  left_out.flip();
+  return set_of(left_out);
+}
+
+LayerSet set_of(const std::vector<bool>& marks) {
+  LayerSet set;
+  for (int layer = 0; layer < std::ssize(marks); ++layer) {
+    if (marks[layer]) set.listed.push_back(layer);
+  }
+  return set;
+}
+
+std::optional<ExpertsSpec> read_experts(const Settings& settings, Key size, Gate gate) {
+  const bool is_local = settings.integer({"num_local_experts"}, 0, kMaxCount).has_value();
+  const Key key = {is_local ? "num_local_experts" : "num_experts", "expert_count"};
+  const int count = settings.is_gguf() ? settings.size(key, kMaxCount)
+                                       : settings.integer(key, 0, kMaxCount).value_or(0);
+  if (count == 0) return std::nullopt;
+  return ExpertsSpec{.count = count,
+                     .chosen = settings.size({"num_experts_per_tok", "expert_used_count"}, count),
+                     .size = settings.size(size, kMaxWidth),
+                     .gate = gate};
+}
+
+}  // namespace paceline::families

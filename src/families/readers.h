@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "formats/settings.h"
+#include "formats/size_limits.h"
+#include "model/layers/experts.h"
+#include "model/transformer.h"
+
+// Readers of what several families say in the same words. Like transformers, a family heeds only
+// its own keys of config.json. GGUF's keys mean the same in every family.
+
+namespace paceline::families {
+
+/// The sizes, the heads, RoPE and the activation; and from a GGUF also biases, windows and scales.
+Transformer read_transformer(const Settings& settings);
+
+/// None if config.json names none.
+std::optional<Gate> read_gate(const Settings& settings);
+void read_attention_bias(const Settings& settings, Transformer& model);
+void read_mlp_bias(const Settings& settings, Transformer& model);
+/// For the families whose queries and keys GGUF stores as Llama's.
+void interleave_heads_in_gguf(const Settings& settings, Transformer& model);
+/// Granite's scales of the embedding, attention, the residual and the logits.
+void read_multipliers(const Settings& settings, Transformer& model);
+
+/// The window, and GGUF's list of the layers without it. If there is no list, they are `usual`.
+void read_window(const Settings& settings, Transformer& model, const LayerSet& usual = {});
+/// The same if `use_sliding_window` is on.
+void read_optional_window(const Settings& settings, Transformer& model, const LayerSet& usual = {});
+/// config.json's list of the layers without a window.
+void read_layer_types(const Settings& settings, Transformer& model);
+/// All three, where the first `max_window_layers` usually have no window.
+void read_qwen_window(const Settings& settings, Transformer& model);
+
+/// The layers that a GGUF's pattern leaves out. A pattern is a period, or a flag for each layer.
+std::optional<LayerSet> read_pattern(const Settings& settings, const char* key, int layers);
+/// The layers that are marked.
+LayerSet set_of(const std::vector<bool>& marks);
+
+/// How many there are, and how many are chosen. None if config.json has none.
+std::optional<ExpertsSpec> read_experts(const Settings& settings, Key size, Gate gate);
+
+}  // namespace paceline::families

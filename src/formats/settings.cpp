@@ -1,0 +1,110 @@
+#include "formats/settings.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "formats/gguf/rope.h"
+#include "formats/json_fields.h"
+#include "formats/size_limits.h"
+#include "support/error.h"
+
+namespace paceline {
+
+std::optional<bool> Settings::boolean(Key key) const {
+  if (!is_named(key)) return std::nullopt;
+  return is_gguf() ? gguf_->first().boolean(prefix_ + key.gguf) : json_->boolean(key.json);
+}
+
+std::optional<int> Settings::integer(Key key, int least, int most) const {
+  if (!is_named(key)) return std::nullopt;
+  return is_gguf() ? gguf_->first().integer(prefix_ + key.gguf, least, most)
+                   : json_->integer(key.json, least, most);
+}
+
+std::optional<double> Settings::number(Key key, double least, double most) const {
+  if (!is_named(key)) return std::nullopt;
+  return is_gguf() ? gguf_->first().number(prefix_ + key.gguf, least, most)
+                   : json_->number(key.json, least, most);
+}
+
+std::optional<std::string> Settings::string(Key key) const {
+  if (!is_named(key)) return std::nullopt;
+  if (!is_gguf()) return json_->string(key.json);
+  return std::optional<std::string>(gguf_->first().string(prefix_ + key.gguf));
+}
+
+int Settings::size(Key key, int most) const {
+  const std::optional<int> value = integer(key, 1, most);
+  if (!value) refuse(key, "a whole number");
+  return *value;
+}
+
+std::optional<float> Settings::scale(Key key) const {
+  return number(key, kLeastFactor, kMostFactor);
+}
+
+std::vector<double> Settings::numbers(Key key) const {
+  if (!is_named(key)) return {};
+  if (is_gguf()) return gguf_->first().numbers(prefix_ + key.gguf);
+  const Json* list = json_->find(key.json);
+  if (list == nullptr) return {};
+  if (!std::all_of(list->begin(), list->end(), [](const Json& item) { return item.is_number(); })) {
+    refuse(key, "a list of numbers");
+  }
+  return {list->begin(), list->end()};
+}
+
+std::optional<std::vector<bool>> Settings::marks(const char* key, int layers, const char* yes,
+                                                 const char* no) const {
+  const Json* list = is_gguf() ? nullptr : json_->find(key);
+  if (list == nullptr) return std::nullopt;
+  const Json values[] = {parse_json(no, key), parse_json(yes, key)};
+  std::vector<bool> marked;
+  for (int layer = 0; layer < layers; ++layer) {
+    if (!list->is_array() || std::ssize(*list) < layers ||
+        (list->at(layer) != values[0] && list->at(layer) != values[1])) {
+      refuse({key}, fmt::format("a list of {} or {} for each layer", yes, no));
+    }
+    marked.push_back(list->at(layer) == values[1]);
+  }
+  return marked;
+}
+
+void Settings::refuse(Key key, const std::string& expected) const {
+  if (is_gguf()) gguf_->first().refuse(prefix_ + key.gguf, expected);
+  json_->refuse(key.json, expected);
+}
+
+void Settings::require_usual(Key key, double usual, const std::string& feature) const {
+  const std::vector<double> values = numbers(key);
+  if (values.empty() || values == std::vector{usual}) return;
+  refuse(key, fmt::format("{} ({} is not supported)", usual, feature));
+}
+
+std::vector<std::int64_t> Settings::gguf_shape(const std::string& tensor) const {
+  return is_gguf() ? gguf_->find(tensor).value_or(TensorView{}).shape : std::vector<std::int64_t>();
+}
+
+int Settings::vocabulary() const {
+  if (!is_gguf()) return size({"vocab_size"}, kMaxTokens);
+  const std::vector<std::int64_t> shape = gguf_shape("token_embd.weight");
+  if (shape.empty()) {
+    fail(ErrorKind::bad_model, "{} has no {}", gguf_->name(),
+         gguf_->empty() ? "weights, only a vocabulary" : "tensor token_embd.weight");
+  }
+  // A larger one fails the check of its shape.
+  return static_cast<int>(std::min<std::int64_t>(shape[0], kMaxTokens));
+}
+
+RopeConfig Settings::rope(int head_size, int context) const {
+  return is_gguf() ? gguf::read_rope(*gguf_, prefix_, head_size, context)
+                   : read_rope(*json_, head_size, context);
+}
+
+std::optional<RopeConfig> Settings::window_rope(int head_size, int context,
+                                                const RopeConfig& usual) const {
+  return is_gguf() ? std::nullopt : read_window_rope(*json_, head_size, context, usual);
+}
+
+}  // namespace paceline

@@ -1,0 +1,20 @@
+#include "formats/tensor_source.h"
+
+#include <fmt/format.h>
+
+#include "support/error.h"
+
+namespace paceline {
+
+TensorView TensorSource::require(const std::string& tensor,
+                                 const std::vector<std::int64_t>& shape) const {
+  const std::optional<TensorView> found = find(tensor);
+  if (!found) fail(ErrorKind::bad_model, "{} has no tensor {}", name(), tensor);
+  if (found->shape != shape) {
+    fail(ErrorKind::bad_model, "{}: tensor {} has the shape [{}], but the config calls for [{}]",
+         name(), tensor, fmt::join(found->shape, ", "), fmt::join(shape, ", "));
+  }
+  return *found;
+}
+
+}  // namespace paceline

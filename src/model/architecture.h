@@ -1,0 +1,170 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/backend.h"
+#include "formats/rope_config.h"
+
+// A model as data. It is an embedding, a list of layers and a head, and a layer is a few blocks on
+// one residual stream. Each block declares what it needs, and those needs gather in flat lists. So
+// the code that loads weights, or sizes memory, knows no kind of block.
+
+namespace paceline {
+
+class Declarations;
+class Forward;
+
+/// One kind of mixer or feed-forward, in one layer. The kinds are in model/layers.
+class Block {
+ public:
+  virtual ~Block() = default;
+  /// Reads the sublayer's input, and gives its output, through `forward`.
+  virtual void run(Forward& forward) const = 0;
+};
+
+using BlockMaker = std::function<std::unique_ptr<Block>(Declarations&)>;
+
+/// A tensor's name within its layer, in transformers and in GGUF. Either may have none.
+struct TensorName {
+  std::string transformers;
+  std::string gguf;
+};
+
+/// residual += scale * output_norm(block(norm(residual))).
+struct SublayerPlan {
+  BlockMaker block;
+  TensorName norm;
+  TensorName output_norm;  ///< Usually none.
+  float scale = 1;
+};
+
+struct LayerPlan {
+  SublayerPlan mixer;
+  SublayerPlan feed_forward;
+};
+
+/// What a model has outside its layers, and what they all share.
+struct Outline {
+  std::string family;
+  bool is_gguf = false;  ///< Which of their names the tensors have.
+  int vocabulary = 0;
+  int hidden_size = 0;
+  int max_context = 0;
+  float norm_epsilon = 1e-6F;
+  float norm_offset = 0;  ///< transformers adds it to every norm's weights. GGUF has it added.
+  bool tied_embeddings = false;
+  float embedding_scale = 1;
+  float logit_divisor = 1;
+};
+
+struct TensorSpec {
+  std::string name;
+  std::vector<std::int64_t> shape;
+  int interleaved_rows = 0;  ///< As in TensorView.
+};
+
+/// Tensors that are joined end to end.
+using TensorSpecs = std::vector<TensorSpec>;
+
+struct MatrixSpec {
+  enum class Precision {
+    usual,
+    at_least_q8,  ///< Its rounding errors cost the most, for its size.
+    f32,
+  };
+
+  /// The ways in which a checkpoint may store it. The first whose first tensor is there is taken.
+  std::vector<TensorSpecs> layouts;
+  Fusion fusion = Fusion::stacked;
+  Precision precision = Precision::usual;
+  /// If not 0, it is a bank of so many matrices, of which a row uses `chosen`. A name with "{}" in
+  /// it stands for each one's own tensor, and any other for a stack of them all.
+  int bank = 0;
+  int chosen = 1;
+};
+
+/// The name of one matrix's own tensor in a bank. Any other name stays as it is.
+std::string member_name(std::string name, int member);
+
+/// Its values are (stored + offset) / divisor.
+struct VectorSpec {
+  TensorSpecs tensors;
+  float offset = 0;
+  float divisor = 1;
+};
+
+/// Working memory. Blocks that ask for the same share it, since they run one after the other.
+struct RowsSpec {
+  std::string purpose;
+  int width = 0;
+  int per_row = 1;  ///< How many it has for each row of a batch.
+  bool only_logit_rows = false;
+
+  bool operator==(const RowsSpec&) const = default;
+};
+
+/// What one layer of attention caches.
+struct KvSpec {
+  int heads = 0;
+  int head_size = 0;
+  int window = 0;       ///< If not 0, the most positions that a token sees, its own included.
+  bool biased = false;  ///< Whether its keys have a large constant part.
+};
+
+/// A place in one of Architecture's lists, or none.
+template <class Spec>
+struct Id {
+  int index = -1;
+  explicit operator bool() const { return index >= 0; }
+};
+
+using MatrixId = Id<MatrixSpec>;
+using VectorId = Id<VectorSpec>;
+using RowsId = Id<RowsSpec>;
+using RopeId = Id<RopeConfig>;
+using KvId = Id<KvSpec>;
+
+struct Sublayer {
+  std::shared_ptr<const Block> block;
+  VectorId norm;
+  VectorId output_norm;
+  float scale = 1;
+
+  /// Whether the block's output can go straight onto the residual.
+  bool adds_directly() const { return !output_norm && scale == 1; }
+};
+
+struct Layer {
+  Sublayer mixer;
+  Sublayer feed_forward;
+};
+
+struct Architecture : Outline {
+  Architecture(Outline outline, std::span<const LayerPlan> plans);
+
+  int layer_count() const { return static_cast<int>(layers.size()); }
+
+  MatrixSpec embedding;
+  std::vector<Layer> layers;
+  VectorId final_norm;  ///< With the logits' divisor in it.
+  MatrixSpec head;
+
+  // What the layers have declared, in the order in which they use it.
+  std::vector<MatrixSpec> matrices;
+  std::vector<VectorSpec> vectors;
+  std::vector<RowsSpec> rows;
+  std::vector<RopeConfig> ropes;
+  std::vector<KvSpec> keys_and_values;
+  std::set<Feature> features;
+
+  /// The last mixer's output. From this matrix on, only the rows that want logits are computed.
+  MatrixId last_mixed;
+};
+
+}  // namespace paceline

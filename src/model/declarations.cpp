@@ -1,0 +1,80 @@
+#include "model/declarations.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace paceline {
+namespace {
+
+template <class Spec>
+Id<Spec> append_to(std::vector<Spec>& list, Spec spec) {
+  list.push_back(std::move(spec));
+  return {static_cast<int>(list.size()) - 1};
+}
+
+template <class Spec>
+Id<Spec> share_in(std::vector<Spec>& list, const Spec& spec) {
+  const auto found = std::ranges::find(list, spec);
+  return found == list.end() ? append_to(list, spec)
+                             : Id<Spec>{static_cast<int>(found - list.begin())};
+}
+
+}  // namespace
+
+Declarations::Declarations(Architecture& architecture, std::string prefix, int layer, int layers)
+    : architecture_(architecture), prefix_(std::move(prefix)), layer_(layer), layers_(layers) {}
+
+MatrixId Declarations::matrix(const std::vector<Parts>& layouts, int inputs, MatrixSpec spec) {
+  for (const Parts& parts : layouts) {
+    if (!choose(parts.front().name).empty()) spec.layouts.push_back(tensors_of(parts, inputs));
+  }
+  return append_to(architecture_.matrices, std::move(spec));
+}
+
+Linear Declarations::linear(const Parts& parts, int inputs, bool biased, MatrixSpec spec) {
+  const MatrixId weights = matrix({parts}, inputs, std::move(spec));
+  if (!biased) return {weights};
+  TensorSpecs biases = tensors_of(parts, inputs);
+  for (TensorSpec& bias : biases) {
+    bias.name.replace(bias.name.rfind("weight"), std::string::npos, "bias");
+    bias.shape.pop_back();
+  }
+  return {weights, append_to(architecture_.vectors, {std::move(biases)})};
+}
+
+OutputLinear Declarations::output(const TensorName& name, int inputs, bool biased,
+                                  MatrixSpec spec) {
+  const Linear product = linear({{name, hidden_size()}}, inputs, biased, std::move(spec));
+  last_output_ = product.weights;
+  return {product, rows({"output", inputs}),
+          rows({.purpose = "output", .width = inputs, .only_logit_rows = true})};
+}
+
+VectorId Declarations::norm(const TensorName& name, int size) {
+  if (choose(name).empty()) return {};
+  return append_to(architecture_.vectors,
+                   {.tensors = {{prefix_ + choose(name), {size}}},
+                    .offset = architecture_.is_gguf ? 0 : architecture_.norm_offset});
+}
+
+RowsId Declarations::rows(const RowsSpec& spec) { return share_in(architecture_.rows, spec); }
+
+RopeId Declarations::rope(const RopeConfig& config) {
+  return share_in(architecture_.ropes, config);
+}
+
+KvId Declarations::keys_and_values(const KvSpec& spec) {
+  return append_to(architecture_.keys_and_values, spec);
+}
+
+TensorSpecs Declarations::tensors_of(const Parts& parts, int inputs) const {
+  TensorSpecs tensors;
+  for (const Part& part : parts) {
+    tensors.push_back({prefix_ + choose(part.name),
+                       {part.outputs, inputs},
+                       architecture_.is_gguf ? part.interleaved_in_gguf : 0});
+  }
+  return tensors;
+}
+
+}  // namespace paceline

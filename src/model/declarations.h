@@ -1,0 +1,76 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "model/architecture.h"
+
+namespace paceline {
+
+/// One of the tensors whose outputs make a matrix's.
+struct Part {
+  TensorName name;
+  int outputs = 0;
+  /// If not 0, GGUF stores each run of this many outputs with its two halves interleaved.
+  int interleaved_in_gguf = 0;
+};
+
+using Parts = std::vector<Part>;
+
+struct Linear {
+  MatrixId weights;
+  VectorId bias;
+};
+
+/// The product that ends a block, and the rows that the block leaves its input in.
+struct OutputLinear {
+  Linear linear;
+  RowsId input;
+  RowsId logit_rows_of_input;
+};
+
+/// How a block says what it needs. It keeps the ids, and finds the things by them in a Forward.
+class Declarations {
+ public:
+  /// Tensors' names get `prefix` in front.
+  Declarations(Architecture& architecture, std::string prefix, int layer, int layers);
+
+  int hidden_size() const { return architecture_.hidden_size; }
+  int layer() const { return layer_; }
+  int layers() const { return layers_; }
+
+  /// `layouts` are the ways in which it may be stored, and `spec` says the rest.
+  MatrixId matrix(const std::vector<Parts>& layouts, int inputs, MatrixSpec spec = {});
+  /// A bias has its weights' name, with "bias" for "weight".
+  Linear linear(const Parts& parts, int inputs, bool biased, MatrixSpec spec = {});
+  OutputLinear output(const TensorName& name, int inputs, bool biased, MatrixSpec spec = {});
+  /// None for a name that is empty.
+  VectorId norm(const TensorName& name, int size);
+
+  RowsId rows(const RowsSpec& spec);
+  RopeId rope(const RopeConfig& config);
+  KvId keys_and_values(const KvSpec& spec);
+  void need(Feature feature) { architecture_.features.insert(feature); }
+
+  MatrixId last_output() const { return last_output_; }
+
+ private:
+  const std::string& choose(const TensorName& name) const {
+    return architecture_.is_gguf ? name.gguf : name.transformers;
+  }
+  TensorSpecs tensors_of(const Parts& parts, int inputs) const;
+
+  Architecture& architecture_;
+  std::string prefix_;
+  int layer_;
+  int layers_;
+  MatrixId last_output_;
+};
+
+/// For a block that is made from its spec and a layer's declarations.
+template <class Kind, class Spec>
+BlockMaker maker_of(const Spec& spec) {
+  return [spec](Declarations& declare) { return std::make_unique<Kind>(spec, declare); };
+}
+
+}  // namespace paceline

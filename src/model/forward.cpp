@@ -1,0 +1,109 @@
+#include "model/forward.h"
+
+#include <algorithm>
+
+#include "model/rope.h"
+
+namespace paceline {
+namespace {
+
+int capacity_of(const RowsSpec& spec, const ModelLimits& limits) {
+  return spec.only_logit_rows ? limits.logit_rows
+                              : std::max(limits.rows, limits.logit_rows) * spec.per_row;
+}
+
+}  // namespace
+
+Forward::Forward(Backend& backend, Pass& pass, const Weights& weights, const CacheStores& caches,
+                 const ModelLimits& limits)
+    : backend_(backend), pass_(pass), weights_(weights), caches_(caches) {
+  const Architecture& architecture = weights.architecture;
+  const auto make = [&](const RowsSpec& spec) {
+    return backend.make_rows(capacity_of(spec, limits), spec.width);
+  };
+  residual_ = make({.width = architecture.hidden_size});
+  logit_residual_ = make({.width = architecture.hidden_size, .only_logit_rows = true});
+  branch_ = make({.width = architecture.hidden_size});
+  for (const RowsSpec& spec : architecture.rows) rows_.push_back(make(spec));
+  for (const RopeConfig& rope : architecture.ropes) {
+    ropes_.push_back({backend.load_vector(rope_frequencies(rope, limits.context)),
+                      static_cast<float>(rope.magnitude), make({.width = rope.size})});
+  }
+}
+
+std::size_t Forward::bytes(const Architecture& architecture, const ModelLimits& limits) {
+  std::size_t floats = std::size_t{2} * limits.rows * architecture.hidden_size;
+  std::size_t largest = 0;
+  for (const RowsSpec& spec : architecture.rows) {
+    const std::size_t own = std::size_t{1} * capacity_of(spec, limits) * spec.width;
+    floats += own;
+    largest = std::max(largest, own);
+  }
+  // A back end also keeps the inputs of one product, rounded to the weights' precision.
+  return (floats + largest) * sizeof(float);
+}
+
+Rows* Forward::run_layers(int rows, int logit_rows, FunctionRef<void(int layer)> before_layer) {
+  stream_ = residual_.get();
+  row_count_ = rows;
+  logit_rows_ = logit_rows;
+  for (const auto& [frequencies, magnitude, angles] : ropes_) {
+    backend_.rotations(pass_, *frequencies, *angles);
+    if (magnitude == 1) continue;
+    backend_.scale(
+        pass_, {.input = angles.get(), .factor = magnitude, .output = angles.get(), .rows = rows});
+  }
+  const Architecture& architecture = weights_.architecture;
+  for (int layer = 0; layer < architecture.layer_count(); ++layer) {
+    before_layer(layer);
+    run(architecture.layers[layer].mixer);
+    if (row_count_ == 0) return nullptr;
+    run(architecture.layers[layer].feed_forward);
+  }
+  return stream_;
+}
+
+void Forward::run(const Sublayer& sublayer) {
+  sublayer_ = &sublayer;
+  sublayer.block->run(*this);
+  if (sublayer.adds_directly() || row_count_ == 0) return;
+  backend_.scale(pass_, {.input = branch_.get(),
+                         .norm = (*this)[sublayer.output_norm],
+                         .norm_epsilon = norm_epsilon(),
+                         .factor = sublayer.scale,
+                         .output = stream_,
+                         .accumulate = true,
+                         .rows = row_count_});
+}
+
+void Forward::project_input(const Linear& linear, RowsId output, Gate gate) {
+  backend_.project(pass_, {.input = input(),
+                           .norm = input_norm(),
+                           .norm_epsilon = norm_epsilon(),
+                           .weights = (*this)[linear.weights].front().get(),
+                           .output = (*this)[output],
+                           .rows = row_count_,
+                           .bias = (*this)[linear.bias],
+                           .gate = gate});
+}
+
+void Forward::project_output(const OutputLinear& output) {
+  Rows* input = (*this)[output.input];
+  // Once the last mixer has cached every row, only those that want logits go on.
+  if (output.linear.weights.index == weights_.architecture.last_mixed.index) {
+    row_count_ = logit_rows_;
+    if (row_count_ == 0) return;
+    stream_ = logit_residual_.get();
+    backend_.gather_logit_rows(pass_, *residual_, *stream_);
+    backend_.gather_logit_rows(pass_, *input, *(*this)[output.logit_rows_of_input]);
+    input = (*this)[output.logit_rows_of_input];
+  }
+  backend_.project(pass_, {.input = input,
+                           .weights = (*this)[output.linear.weights].front().get(),
+                           .output = this->output(),
+                           .accumulate = adds_to_output(),
+                           .rows = row_count_,
+                           .bias = (*this)[output.linear.bias]});
+}
+
+}  // namespace paceline

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "model/cache_stores.h"
+#include "model/declarations.h"
+#include "model/weights.h"
+
+namespace paceline {
+
+/// Runs a model's layers over the residual stream. It owns the working memory that their blocks
+/// declared, and is what they see of a pass.
+class Forward {
+ public:
+  /// All but the limits must outlive it.
+  Forward(Backend& backend, Pass& pass, const Weights& weights, const CacheStores& caches,
+          const ModelLimits& limits);
+
+  /// What its rows take.
+  static std::size_t bytes(const Architecture& architecture, const ModelLimits& limits);
+
+  /// The caller fills it, and then has the layers run.
+  Rows& residual() { return *residual_; }
+  /// Returns the residual of the logit rows, or null if there are none. `before_layer` may look at
+  /// the residual on its way into each layer.
+  Rows* run_layers(int rows, int logit_rows, FunctionRef<void(int layer)> before_layer);
+
+  // The rest is for blocks.
+
+  Backend& backend() const { return backend_; }
+  Pass& pass() const { return pass_; }
+  int row_count() const { return row_count_; }
+  float norm_epsilon() const { return weights_.architecture.norm_epsilon; }
+
+  // An id that is none gives null.
+  const Bank& operator[](MatrixId id) const { return weights_.matrices[id.index]; }
+  const Vector* operator[](VectorId id) const {
+    return id ? weights_.vectors[id.index].get() : nullptr;
+  }
+  Rows* operator[](RowsId id) const { return rows_[id.index].get(); }
+  /// Each row's rotations.
+  const Rows* operator[](RopeId id) const { return id ? ropes_[id.index].angles.get() : nullptr; }
+  const CachedLayer& operator[](KvId id) const { return caches_[id]; }
+
+  /// output = linear(norm(residual)).
+  void project_input(const Linear& linear, RowsId output, Gate gate = Gate::silu);
+  /// Ends a block with the product of the rows that it has filled.
+  void project_output(const OutputLinear& output);
+
+  // For a block that reads and writes by other means.
+  const Rows* input() const { return stream_; }
+  const Vector* input_norm() const { return (*this)[sublayer_->norm]; }
+  Rows* output() const { return adds_to_output() ? stream_ : branch_.get(); }
+  bool adds_to_output() const { return sublayer_->adds_directly(); }
+
+ private:
+  struct Rope {
+    std::unique_ptr<Vector> frequencies;
+    float magnitude;
+    std::unique_ptr<Rows> angles;
+  };
+
+  void run(const Sublayer& sublayer);
+
+  Backend& backend_;
+  Pass& pass_;
+  const Weights& weights_;
+  const CacheStores& caches_;
+  std::unique_ptr<Rows> residual_;
+  std::unique_ptr<Rows> logit_residual_;
+  std::unique_ptr<Rows> branch_;  ///< What is normed or scaled before it joins the residual.
+  std::vector<std::unique_ptr<Rows>> rows_;
+  std::vector<Rope> ropes_;
+
+  // The pass at hand.
+  const Sublayer* sublayer_ = nullptr;
+  Rows* stream_ = nullptr;  ///< One of the two residuals.
+  int row_count_ = 0;
+  int logit_rows_ = 0;
+};
+
+}  // namespace paceline

@@ -1,0 +1,69 @@
+#include "model/layers/attention.h"
+
+#include <cmath>
+
+#include "model/forward.h"
+
+namespace paceline {
+namespace {
+
+class SelfAttention final : public Block {
+ public:
+  SelfAttention(const AttentionSpec& spec, Declarations& declare)
+      : query_heads_(spec.query_heads),
+        scale_(spec.scale.value_or(1 / std::sqrt(static_cast<float>(spec.head_size)))),
+        cache_(
+            declare.keys_and_values({spec.kv_heads, spec.head_size, spec.window, spec.qkv_bias})) {
+    const int queries = spec.query_heads * spec.head_size;
+    const int keys = spec.kv_heads * spec.head_size;
+    const int interleaved = spec.interleaved_in_gguf ? spec.head_size : 0;
+    const Parts apart = {{{"self_attn.q_proj.weight", "attn_q.weight"}, queries, interleaved},
+                         {{"self_attn.k_proj.weight", "attn_k.weight"}, keys, interleaved},
+                         {{"self_attn.v_proj.weight", "attn_v.weight"}, keys}};
+    const Parts fused = {{{"self_attn.qkv_proj.weight", "attn_qkv.weight"}, queries + 2 * keys}};
+    qkv_ = declare.linear(spec.fused ? fused : apart, declare.hidden_size(), spec.qkv_bias);
+    heads_ = declare.rows({"heads", queries + 2 * keys});
+    if (spec.head_norms) {
+      query_norm_ = declare.norm({"self_attn.q_norm.weight", "attn_q_norm.weight"}, spec.head_size);
+      key_norm_ = declare.norm({"self_attn.k_norm.weight", "attn_k_norm.weight"}, spec.head_size);
+    }
+    if (spec.rope) rope_ = declare.rope(*spec.rope);
+    output_ = declare.output({"self_attn.o_proj.weight", "attn_output.weight"}, queries,
+                             spec.output_bias);
+  }
+
+  void run(Forward& forward) const override {
+    forward.project_input(qkv_, heads_);
+    const auto heads_from = [&](int first, VectorId norm) {
+      return ProjectedHeads{forward[heads_], first, forward[rope_], forward[norm],
+                            forward.norm_epsilon()};
+    };
+    const auto& [cache, window] = forward[cache_];
+    const KvWrite write{heads_from(query_heads_, key_norm_), cache};
+    forward.backend().attend(forward.pass(), {.queries = heads_from(0, query_norm_),
+                                              .query_heads = query_heads_,
+                                              .cache = cache,
+                                              .scale = scale_,
+                                              .window = window,
+                                              .output = forward[output_.input],
+                                              .write = &write});
+    forward.project_output(output_);
+  }
+
+ private:
+  int query_heads_;
+  float scale_;
+  KvId cache_;
+  Linear qkv_;
+  RowsId heads_;  ///< Of the queries, then the keys, then the values.
+  VectorId query_norm_;
+  VectorId key_norm_;
+  RopeId rope_;
+  OutputLinear output_;
+};
+
+}  // namespace
+
+BlockMaker attention(const AttentionSpec& spec) { return maker_of<SelfAttention>(spec); }
+
+}  // namespace paceline

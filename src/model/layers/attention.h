@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+
+#include "model/architecture.h"
+
+namespace paceline {
+
+struct AttentionSpec {
+  int query_heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  std::optional<RopeConfig> rope;
+  std::optional<float> scale;  ///< By default, one over the root of `head_size`.
+  int window = 0;  ///< If not 0, the most positions that a token sees, its own included.
+  bool qkv_bias = false;
+  bool output_bias = false;
+  bool head_norms = false;  ///< On each head of the queries and the keys.
+  bool fused = false;       ///< Whether one tensor makes the queries, the keys and the values.
+  /// Whether GGUF stores the rows of each query and key head with RoPE's pairs side by side.
+  bool interleaved_in_gguf = false;
+};
+
+/// The mixer of a transformer: causal attention, with heads that may share their keys and values.
+BlockMaker attention(const AttentionSpec& spec);
+
+}  // namespace paceline

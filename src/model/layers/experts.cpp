@@ -1,0 +1,70 @@
+#include "model/layers/experts.h"
+
+#include "model/forward.h"
+
+namespace paceline {
+namespace {
+
+class Experts final : public Block {
+ public:
+  Experts(const ExpertsSpec& spec, Declarations& declare)
+      : chosen_(spec.chosen), normalised_(spec.normalised), gate_(spec.gate) {
+    const int hidden = declare.hidden_size();
+    declare.need(Feature::experts);
+    // A router is tiny, and a small error in it swaps one whole expert for another.
+    router_ = declare.linear({{{spec.router_name, "ffn_gate_inp.weight"}, spec.count}}, hidden,
+                             /*biased=*/false, {.precision = MatrixSpec::Precision::f32});
+    const Parts apart = {{{"mlp.experts.{}.gate_proj.weight", "ffn_gate_exps.weight"}, spec.size},
+                         {{"mlp.experts.{}.up_proj.weight", "ffn_up_exps.weight"}, spec.size}};
+    const Parts fused = {{{spec.gate_up_name, "ffn_gate_up_exps.weight"}, 2 * spec.size}};
+    gate_up_ = declare.matrix({apart, fused}, hidden,
+                              {.fusion = Fusion::gated, .bank = spec.count, .chosen = chosen_});
+    const Parts each = {{{"mlp.experts.{}.down_proj.weight", ""}, hidden}};
+    const Parts stacked = {{{spec.down_name, "ffn_down_exps.weight"}, hidden}};
+    down_ = declare.matrix({each, stacked}, spec.size, {.bank = spec.count, .chosen = chosen_});
+
+    scores_ = declare.rows({"scores", spec.count});
+    routes_ = declare.rows({"routes", 2 * chosen_});
+    routed_ = declare.rows({"routed", hidden, chosen_});
+    gated_ = declare.rows({"gated", spec.size, chosen_});
+  }
+
+  void run(Forward& forward) const override {
+    forward.project_input(router_, scores_);
+    forward.backend().route(forward.pass(), {.scores = forward[scores_],
+                                             .chosen = chosen_,
+                                             .normalised = normalised_,
+                                             .routes = forward[routes_],
+                                             .rows = forward.row_count()});
+    forward.backend().mix_experts(forward.pass(), {.input = forward.input(),
+                                                   .norm = forward.input_norm(),
+                                                   .norm_epsilon = forward.norm_epsilon(),
+                                                   .routes = forward[routes_],
+                                                   .gate_up = &forward[gate_up_],
+                                                   .down = &forward[down_],
+                                                   .gate = gate_,
+                                                   .routed = forward[routed_],
+                                                   .gated = forward[gated_],
+                                                   .output = forward.output(),
+                                                   .accumulate = forward.adds_to_output(),
+                                                   .rows = forward.row_count()});
+  }
+
+ private:
+  int chosen_;
+  bool normalised_;
+  Gate gate_;
+  Linear router_;
+  MatrixId gate_up_;
+  MatrixId down_;
+  RowsId scores_;
+  RowsId routes_;
+  RowsId routed_;
+  RowsId gated_;
+};
+
+}  // namespace
+
+BlockMaker experts(const ExpertsSpec& spec) { return maker_of<Experts>(spec); }
+
+}  // namespace paceline

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "model/architecture.h"
+
+namespace paceline {
+
+struct ExpertsSpec {
+  int count = 0;
+  int chosen = 0;  ///< For each token.
+  int size = 0;
+  Gate gate = Gate::silu;
+  bool normalised = true;  ///< Whether the chosen experts' shares are scaled to add up to 1.
+
+  // What transformers calls the router, and the stacks of all experts' matrices. It may also keep
+  // each expert's own, as mlp.experts.7.up_proj.
+  std::string router_name = "mlp.gate.weight";
+  std::string gate_up_name = "mlp.experts.gate_up_proj";
+  std::string down_name = "mlp.experts.down_proj";
+};
+
+/// The feed-forward that is a mixture of experts: a router sends each token through a few MLPs.
+BlockMaker experts(const ExpertsSpec& spec);
+
+}  // namespace paceline

@@ -1,0 +1,1 @@
+paceline_test(families paceline_families nlohmann_json::nlohmann_json)
