@@ -11,6 +11,7 @@
 #   make test-clients, soak, fuzz   the server's slower checks; see docs/server.md
 #   make test-speculators   load a trained head with the speculators package
 #   make test-llama-cpp     GGUF files from its own converter and quantiser
+#   make test-published     larger published models against transformers
 #   make test-arm   the kernel and model tests for aarch64, under QEMU
 #   make peers    set up llama.cpp and OpenVINO GenAI
 #   make compare  time Paceline beside them and redraw the chart; or give ARGS for bench/compare.py
@@ -29,7 +30,7 @@ PYTEST = .venv/bin/python -m pytest -n $(PYTEST_WORKERS) --dist loadfile
 LIBRARY_TESTS = tests/python/test_install.py tests/python/test_python_*.py
 
 .PHONY: all run python wheel packages test test-all test-library test-debug test-packages test-scaling \
-        test-arm test-clients test-llama-cpp test-speculators soak fuzz lint peers compare clean configure-tests
+        test-arm test-clients test-llama-cpp test-published test-speculators soak fuzz lint peers compare clean configure-tests
 
 all:
 	@scripts/install_packages.sh build
@@ -103,6 +104,10 @@ test-speculators: all
 test-llama-cpp: configure-tests peers
 	cmake --build --preset release --target paceline_command text_driver
 	.venv/bin/python -m pytest -m llama_cpp tests/python/test_gguf_llama_cpp.py
+
+test-published: all
+	@$(MAKE) .venv/installed
+	.venv/bin/python -m pytest -m published -s tests/python/test_published.py
 
 test-arm:
 	@scripts/install_packages.sh build arm

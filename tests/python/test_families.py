@@ -32,6 +32,12 @@ YARN = {"rope_type": "yarn", "factor": 16.0, "original_max_position_embeddings":
 EXPERTS = {"num_experts": 11, "num_experts_per_tok": 3, "moe_intermediate_size": 41}
 # Wider, so its weights are smaller, to keep attention as sharp as the others'.
 PHI3 = {"hidden_size": 120, "head_dim": 20, "initializer_range": 0.11, "pad_token_id": 0}
+GRANITE = {
+    "embedding_multiplier": 12.0,
+    "attention_multiplier": 0.11,
+    "residual_multiplier": 0.22,
+    "logits_scaling": 1.7,
+}
 GEMMA3 = {
     "num_hidden_layers": 3,
     "head_dim": 40,
@@ -91,15 +97,8 @@ CASES = {
         },
     ),
     "gemma3": ("gemma3_text", GEMMA3),
-    "granite": (
-        "granite",
-        {
-            "embedding_multiplier": 12.0,
-            "attention_multiplier": 0.11,
-            "residual_multiplier": 0.22,
-            "logits_scaling": 1.7,
-        },
-    ),
+    "granite": ("granite", GRANITE),
+    "granite-moe": ("granitemoe", GRANITE | {"num_local_experts": 7, "num_experts_per_tok": 3}),
     "smollm3": (
         "smollm3",
         {"num_hidden_layers": 3, "no_rope_layer_interval": 2, "pad_token_id": 0},

@@ -22,7 +22,8 @@ def gemma(tmp_path_factory):
 
 def choices(paceline, model, requests, *flags):
     lines, stats = run_batch(paceline, model, requests, "--threads", "1", *flags)
-    return [line["choices"] for line in lines], stats
+    cached = sum(line["usage"]["prompt_tokens_details"]["cached_tokens"] for line in lines)
+    return [line["choices"] for line in lines], stats | {"cached_tokens": cached}
 
 
 def test_a_quarter_of_the_memory_serves_the_whole_context(paceline, gemma):

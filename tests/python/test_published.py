@@ -1,0 +1,31 @@
+"""Published models that are too large for CI, against transformers in f32. `make test-published`."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from huggingface_hub import snapshot_download
+from transformers import AutoTokenizer
+
+from commands import run_batch
+from gguf_files import Type, from_folder, quantised_to
+from oracle import oracle_logprobs
+
+pytestmark = pytest.mark.published
+
+TEXT = Path(__file__).resolve().parents[2] / "bench" / "accuracy.txt"
+
+
+def test_granite_moe_from_safetensors_and_from_gguf(paceline, tmp_path):
+    folder = Path(snapshot_download("ibm-granite/granite-3.1-1b-a400m-instruct"))
+    tokens = AutoTokenizer.from_pretrained(folder).encode(TEXT.read_text())[:300]
+    expected = oracle_logprobs(folder, tokens)
+    # Its weights are bf16, so this file holds them exactly.
+    gguf = from_folder(folder, quantised_to(Type.BF16), "refact").write(tmp_path / "model.gguf")
+    request = {"prompt": tokens, "echo": True, "logprobs": 0, "max_tokens": 0}
+    for model in (folder, gguf):
+        (line,), _ = run_batch(paceline, model, [request], "--weights", "f32", "--kv-type", "f32")
+        found = torch.tensor(line["choices"][0]["logprobs"]["token_logprobs"][1:])
+        error = (found - expected).abs().max()
+        print(f"{model.name}: greatest error {error:.2e} over {len(found)} tokens")
+        assert error < 2e-3
