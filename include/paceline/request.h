@@ -49,6 +49,9 @@ struct Constraint {
     json_schema,  ///< JSON, on one line, that is valid under the schema in `source`.
     regex,        ///< Text that the expression in `source` matches as a whole.
     choice,       ///< One of `choices`.
+    /// Free text, markers and schemas, put together as the JSON in `source` says. The form is that
+    /// of xgrammar's structural tags; docs/structured-output.md describes it.
+    structural_tag,
   };
 
   Kind kind = Kind::json_object;
@@ -60,6 +63,15 @@ struct Constraint {
   std::string suffix;
 
   bool operator==(const Constraint&) const = default;
+};
+
+/// How a model marks its thinking. A special token spelled here is that token.
+struct ThinkingMarkers {
+  std::string open = "<think>";  ///< It counts at the start of the output, or the prompt's end.
+  std::string close = "</think>";
+  bool starts_open = false;  ///< The prompt ends inside the thinking, though not with `open`.
+
+  bool operator==(const ThinkingMarkers&) const = default;
 };
 
 /// How to decode. Unset sampling fields take the model's generation_config.json.
@@ -99,6 +111,10 @@ struct SamplingParams {
   EarlyStopping early_stopping = EarlyStopping::heuristic;
 
   std::optional<int> draft_tokens;  ///< A fixed draft size; 0 turns drafting off.
+
+  /// Thinking is closed after this many tokens, and the answer follows.
+  std::optional<int> thinking_token_budget;
+  ThinkingMarkers thinking;  ///< Only the budget looks at these.
 };
 
 struct Request {

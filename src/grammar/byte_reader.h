@@ -11,7 +11,8 @@ namespace paceline::grammar {
 struct Position {
   enum class Within : std::uint8_t {
     nothing,
-    padding,  ///< Before the space that SentencePiece puts first, and that decoding takes off.
+    padding,    ///< Before the space that SentencePiece puts first, and that decoding takes off.
+    abandoned,  ///< After the start of a character, provided that the next byte does not go on.
     utf8,
     escape,
     hex,  ///< The digits of \uXXXX, or of a surrogate pair.
@@ -21,15 +22,17 @@ struct Position {
 
   int state = 0;
   int caller = -1;         ///< The top of the stack, among the reader's frames.
+  int count = 0;           ///< The symbols of this string so far, or the commas of this container.
   std::uint32_t bits = 0;  ///< Of the unfinished character.
   Within within = Within::nothing;
   std::uint8_t size = 0;  ///< The character's bytes or digits, and how many are still to come.
   std::uint8_t left = 0;
 
-  bool inside_character() const { return within != Within::nothing && within != Within::padding; }
+  bool inside_character() const { return within >= Within::utf8; }
+  bool operator==(const Position&) const = default;
 };
 
-/// Runs an automaton of characters on bytes. It decodes UTF-8, and escapes in JSON strings, and
+/// Runs an automaton of characters on bytes. It decodes UTF-8, and escapes in quoted strings, and
 /// takes a byte only if some character that the automaton would take begins that way.
 class ByteReader {
  public:
@@ -39,18 +42,25 @@ class ByteReader {
 
   /// These return false, and spoil `at`, if the output may not go on so.
   bool read_byte(Position& at, std::uint8_t byte);
+  bool read_token(Position& at, TokenId token);  ///< One that is not text.
   bool read_symbol(Position& at, Symbol symbol);
+  /// Moves to the next of the positions that the same output may stand for. There is seldom one.
+  bool take_other_way(Position& at) const;
   /// Returns from a rule that has ended, if `at` knows its caller.
   void leave_rule(Position& at) const;
-  /// Drops what was pushed above `at`. Positions that were reached from it are then void.
-  void rewind(const Position& at) { frames_.resize(at.caller + 1); }
+
+  int frames() const { return static_cast<int>(frames_.size()); }
+  /// Positions that lie on the frames dropped are then void.
+  void keep_frames(int count) { frames_.resize(count); }
 
  private:
   struct Frame {
     int state;
     int caller;
+    int count;
   };
 
+  int count_after(const Position& at, Symbol symbol) const;
   bool begin_character(Position& at, std::uint8_t byte);
   bool continue_utf8(Position& at);
   bool read_escape(Position& at, std::uint8_t byte);

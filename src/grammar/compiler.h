@@ -10,7 +10,7 @@
 
 namespace paceline::grammar {
 
-/// Compiles constraints for one model, and remembers the latest. Any thread may call it.
+/// Compiles constraints for one model, and remembers how the latest fared. Any thread may call it.
 class Compiler {
  public:
   /// As for TokenIndex, which is built when it is first needed.

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
+#include <tuple>
 #include <vector>
 
 #include "grammar/byte_reader.h"
@@ -10,7 +11,8 @@
 
 namespace paceline::grammar {
 
-/// A compiled constraint, and the masks found for its states so far. Any thread may use it.
+/// A compiled constraint, and the masks found for its states so far. Any thread may use it. A mask
+/// is a pure function of its key, so what is remembered changes only the speed.
 class Grammar {
  public:
   Grammar(Dfa dfa, std::shared_ptr<const TokenIndex> tokens)
@@ -19,13 +21,13 @@ class Grammar {
   const Dfa& dfa() const { return dfa_; }
   const TokenIndex& tokens() const { return *tokens_; }
 
-  /// Sets `mask` to the tokens whose bytes may come next.
+  /// Adds to `mask` the tokens that may be read from `at`.
   void find_tokens(ByteReader& reader, const Position& at, TokenMask& mask) const;
 
  private:
-  /// What a state allows whatever is on the stack.
+  /// What a position allows whatever is on the stack.
   struct StateMask {
-    /// A trie node at which the state's rule ends. What may follow depends on its caller.
+    /// Where a token ends the position's rule and goes on. The rest depends on the caller.
     struct Exit {
       int node;
       int state;
@@ -40,7 +42,8 @@ class Grammar {
   const Dfa dfa_;
   const std::shared_ptr<const TokenIndex> tokens_;
   mutable std::mutex mutex_;
-  mutable std::unordered_map<int, StateMask> masks_;
+  /// By state, count and what it is within.
+  mutable std::map<std::tuple<int, int, Position::Within>, StateMask> masks_;
 };
 
 }  // namespace paceline::grammar

@@ -41,6 +41,20 @@ Dfa texts_of_length(int least, int most, Effort& effort) {
   return dfa;
 }
 
+Dfa texts_of_period(int remainder, int period, Effort& effort) {
+  Dfa dfa = texts_of_length(period - 1, kUnbounded, effort);
+  for (Dfa::Edge& edge : dfa.states.back().edges) edge.target = 0;
+  dfa.states.back().accepting = false;
+  dfa.states[remainder].accepting = true;
+  return dfa;
+}
+
+Dfa followed_by(const Dfa& language, std::u32string_view ending, Effort& effort) {
+  Nfa nfa(effort);
+  nfa.accept(nfa.add_symbols(nfa.add_language(0, language), ending));
+  return nfa.determinize();
+}
+
 Dfa intersection(const Dfa& a, const Dfa& b, Effort& effort) {
   Nfa both(effort);
   std::vector<std::pair<int, int>> pairs = {{0, 0}};

@@ -1,5 +1,7 @@
 #include "grammar/numbers.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -12,6 +14,14 @@
 
 namespace paceline::grammar {
 namespace {
+
+/// Enough for any 64-bit integer, and for a double as it is usually printed.
+constexpr int kMaxDigits = 20;
+/// So many survive the trip through a double, which a multiple or a fraction has to.
+constexpr int kExactDigits = 15;
+/// Each remainder takes states, so the multiples of a step with greater digits are listed instead.
+constexpr std::int64_t kMaxRemainders = 1000;
+constexpr int kListedMultiples = 1000;
 
 /// The automaton whose states are the values that `next` reaches over the characters of decimals.
 template <class State, class Next, class Accepts>
@@ -87,20 +97,78 @@ Dfa decimals_beyond(Number bound, int side, bool whole, Effort& effort) {
                                  effort);
 }
 
-Dfa magnitudes(Number least, Number most, const NumberRange& range, Effort& effort) {
-  Dfa language = compile_regex(range.whole ? R"(0|[1-9]\d*)" : R"((0|[1-9]\d*)(\.\d+)?)",
-                               Match::whole, effort);
-  const auto narrow = [&](const Dfa& other) { language = intersection(language, other, effort); };
-  if (least > 0) narrow(decimals_beyond(least, 1, range.whole, effort));
-  if (std::isfinite(most)) narrow(decimals_beyond(std::abs(most), -1, range.whole, effort));
-  if (range.multiple_of > 1) {
-    const auto next = [&](int rest, char c) {
-      return c == '.' ? rest : (rest * 10 + c - '0') % range.multiple_of;
-    };
-    narrow(explore_decimals<int>(
-        next, [](int rest) { return rest == 0; }, effort));
+/// The first multiples from `least` up.
+Dfa listed_multiples(const Step& step, Number least, Effort& effort) {
+  const Number first = std::floor(std::max<Number>(least, 0) / step.value());
+  std::vector<std::string> texts;
+  for (int index = 0; index < kListedMultiples; ++index) {
+    const Number value = (first + index) * step.value();
+    if (value >= Step::kMost * 100) break;
+    texts.push_back(fmt::format("{:.{}f}", value, std::max(-step.exponent, 0)));
   }
+  return one_of_texts(texts, effort);
+}
+
+Dfa multiples(const Step& step, Number least, Effort& effort) {
+  if (step.digits > kMaxRemainders) return listed_multiples(step, least, effort);
+  // The remainder of the digits so far, and how many of them follow the point, plus one.
+  using State = std::pair<std::int64_t, int>;
+  const int places = std::max(-step.exponent, 0);
+  const auto next = [&](const State& state, char c) -> State {
+    const auto [rest, after] = state;
+    if (after > places || (c == '.' && after > 0)) return {0, places + 2};
+    if (c == '.') return {rest, 1};
+    return {(rest * 10 + c - '0') % step.digits, after > 0 ? after + 1 : 0};
+  };
+  const auto accepts = [&](State state) {
+    for (int place = std::max(state.second, 1); place <= places; ++place) {
+      state.first = state.first * 10 % step.digits;
+    }
+    return state.first == 0 && state.second <= places + 1;
+  };
+  const Dfa of_digits = explore_decimals<State>(next, accepts, effort);
+  Nfa nfa(effort);
+  nfa.accept(
+      nfa.add_text(nfa.add_language(0, of_digits), std::string(std::max(step.exponent, 0), '0')));
+  nfa.accept(nfa.add_symbol(0, '0'));
+  return nfa.determinize();
+}
+
+int digits_of(Number magnitude) {
+  return magnitude >= 1 ? static_cast<int>(std::log10(magnitude)) + 1 : 0;
+}
+
+/// Decimals without a sign, of no more digits than are usual or than the bounds call for.
+std::string decimal_regex(Number least, Number most, const NumberRange& range) {
+  int whole = kMaxDigits;
+  int places = kMaxDigits + (most > 0 ? digits_of(1 / most) : 0);
+  if (!range.integers) places = kExactDigits / 2;
+  for (const Step& step : range.steps) places = std::min(places, std::max(-step.exponent, 0));
+  if (!range.integers || !range.steps.empty()) whole = std::max(kExactDigits - places, 1);
+  if (range.integers) whole = std::max(whole, digits_of(least) + 1);
+
+  const std::string integer = fmt::format(R"((0|[1-9]\d{{0,{}}}))", whole - 1);
+  if (!range.fractions) return integer;
+  if (!range.integers) return fmt::format(R"({}\.\d{{0,{}}}[1-9])", integer, places - 1);
+  return fmt::format(R"({}(\.\d{{1,{}}})?)", integer, places);
+}
+
+Dfa magnitudes(Number least, Number most, const NumberRange& range, Effort& effort) {
+  const bool whole = !range.fractions;
+  Dfa language = compile_regex(decimal_regex(least, most, range), Match::whole, effort);
+  const auto narrow = [&](const Dfa& other) { language = intersection(language, other, effort); };
+  if (least > 0) narrow(decimals_beyond(least, 1, whole, effort));
+  if (std::isfinite(most)) narrow(decimals_beyond(std::abs(most), -1, whole, effort));
+  for (const Step& step : range.steps) narrow(multiples(step, least, effort));
   return language;
+}
+
+/// No exponent takes a number past the greatest double.
+Dfa all_numbers(Effort& effort) {
+  const std::string regex = fmt::format(
+      R"(-?((0|[1-9]\d{{0,{0}}}){1}([eE][+-]?\d\d?)?|\d{1}[eE](-\d{{3}}|\+?([0-2]\d\d|30[0-7]))))",
+      kMaxDigits - 1, fmt::format(R"((\.\d{{1,{}}})?)", kMaxDigits));
+  return compile_regex(regex, Match::whole, effort);
 }
 
 /// The least whole number, or the least double, that is not below `bound`.
@@ -112,17 +180,37 @@ Number least_from(Number bound, bool whole) {
 
 }  // namespace
 
+Step Step::of(double value) {
+  char text[32];
+  const auto end = std::to_chars(text, std::end(text), value, std::chars_format::scientific).ptr;
+  const char* mark = std::find(text, end, 'e');
+  Step step{.digits = 0, .exponent = std::stoi(std::string(mark + 1, end - mark - 1)) + 1};
+  for (const char* digit = text; digit != mark; ++digit) {
+    if (*digit == '.') continue;
+    step.digits = step.digits * 10 + (*digit - '0');
+    --step.exponent;
+  }
+  return step;
+}
+
+Number Step::value() const { return digits * std::pow(Number{10}, exponent); }
+
 bool NumberRange::holds(Number value) const {
-  return value >= least && value <= most && (!whole || std::fmod(value, multiple_of) == 0);
+  const auto divides = [&](const Step& step) {
+    // A fraction is off by a rounding, since it was read as a double.
+    const Number slack = step.exponent < 0 ? std::abs(value) * 2e-16L : 0;
+    return std::abs(std::remainder(value, step.value())) <= slack;
+  };
+  return value >= least && value <= most && (std::floor(value) == value ? integers : fractions) &&
+         std::ranges::all_of(steps, divides);
 }
 
 Dfa numbers_in(const NumberRange& range, Effort& effort) {
-  if (!range.whole && std::isinf(range.least) && std::isinf(range.most)) {
-    return compile_regex(R"(-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d{1,3})?)", Match::whole, effort);
-  }
-  const Number least = least_from(range.least, range.whole);
-  const Number most = -least_from(-range.most, range.whole);
+  if (range == NumberRange()) return all_numbers(effort);
+  const Number least = least_from(range.least, !range.fractions);
+  const Number most = -least_from(-range.most, !range.fractions);
   Nfa nfa(effort);
+  if (!range.integers && !range.fractions) return nfa.determinize();
   if (least > most || least == NumberRange::kInfinity || most == -NumberRange::kInfinity) {
     return nfa.determinize();
   }

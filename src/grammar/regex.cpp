@@ -1,263 +1,54 @@
 #include "grammar/regex.h"
 
 #include <algorithm>
-#include <cctype>
-#include <charconv>
+#include <deque>
 #include <map>
-#include <optional>
-#include <set>
 
 #include "grammar/languages.h"
-#include "support/error.h"
-#include "support/unicode.h"
+#include "grammar/regex_parser.h"
 
 namespace paceline::grammar {
 namespace {
 
-using Characters = std::vector<SymbolRange>;
+/// What stands before a point in the text, as far as ^ and \b care.
+enum class Before { nothing, word, other };
 
-struct Term {
-  enum class Kind { characters, sequence, choice, repeat, begin, end };
-  Kind kind = Kind::sequence;
-  Characters characters;
-  std::vector<Term> parts;
-  int least = 0;
-  int most = 0;
+/// Whether any text may come before, and after, the part that matches.
+struct OpenEnds {
+  bool start;
+  bool end;
 };
 
-struct Lookahead {
-  Term term;
-  bool wanted;
-};
+Dfa language_of(const Term& term, Before before, OpenEnds open, Effort& effort);
 
-/// Dialects differ on a few spaces. Counting those only where spaces are excluded gives texts that
-/// match in all of them.
-Characters space_characters(bool excluded) {
-  Characters spaces = {{'\t', '\r'},     {' ', ' '},       {0xA0, 0xA0},
-                       {0x1680, 0x1680}, {0x2000, 0x200A}, {0x2028, 0x2029},
-                       {0x202F, 0x202F}, {0x205F, 0x205F}, {0x3000, 0x3000}};
-  if (excluded) spaces.insert(spaces.end(), {{0x1C, 0x1F}, {0x85, 0x85}, {0xFEFF, 0xFEFF}});
-  return spaces;
+bool has_boundary(const Term& term) {
+  return term.kind == Term::Kind::boundary || term.kind == Term::Kind::not_boundary ||
+         std::ranges::any_of(term.parts, has_boundary);
 }
 
-class RegexParser {
+/// Thompson's construction. An assertion is a link that holds only sometimes, and is kept apart.
+class Thompson {
  public:
-  explicit RegexParser(std::string_view source) : source_(source), rest_(source) {}
+  struct Assertion {
+    const Term* term;
+    int to;
+  };
 
-  /// A lookahead at the very start is a second condition on the whole text, so it needs no
-  /// backtracking. Zod's e-mail addresses and Pydantic's decimals have them.
-  Term parse(Match match, std::vector<Lookahead>& lookaheads) {
-    if (take("^") || match == Match::whole) {
-      while (rest_.starts_with("(?=") || rest_.starts_with("(?!")) {
-        const bool wanted = rest_[2] == '=';
-        rest_.remove_prefix(3);
-        lookaheads.push_back({group_body(1), wanted});
-      }
-    }
-    if (lookaheads.empty()) rest_ = source_;
-    Term term = choice(0);
-    if (!rest_.empty()) refuse("a ) without its (");
-    if (lookaheads.empty()) return term;
-    if (term.parts.size() > 1) refuse("a lookahead in one of several alternatives");
-    return {.parts = {{.kind = Term::Kind::begin}, std::move(term)}};
-  }
-
- private:
-  [[noreturn]] void refuse(std::string_view what) const {
-    fail(ErrorKind::invalid_argument, "the regex {} cannot be used: near byte {} it has {}",
-         quote_for_error(source_), source_.size() - rest_.size(), what);
-  }
-
-  bool take(std::string_view text) {
-    if (!rest_.starts_with(text)) return false;
-    rest_.remove_prefix(text.size());
-    return true;
-  }
-
-  Symbol take_character() {
-    if (rest_.empty()) refuse("an unfinished escape, class or group");
-    const auto [code, size] = character_at(rest_, 0);
-    rest_.remove_prefix(size);
-    return code;
-  }
-
-  Term choice(int depth) {
-    Term term{.kind = Term::Kind::choice};
-    do {
-      Term& sequence = term.parts.emplace_back();
-      while (!rest_.empty() && rest_[0] != '|' && rest_[0] != ')') {
-        sequence.parts.push_back(repeated(atom(depth)));
-      }
-    } while (take("|"));
-    return term;
-  }
-
-  Term group_body(int depth) {
-    if (depth > kMaxRegexDepth) refuse(fmt::format("groups more than {} deep", kMaxRegexDepth));
-    Term term = choice(depth);
-    if (!take(")")) refuse("a ( without its )");
-    return term;
-  }
-
-  Term group(int depth) {
-    if (take("?=") || take("?!")) refuse("a lookahead that does not follow the opening ^");
-    if (take("?<=") || take("?<!")) refuse("a lookbehind");
-    if (take("?<") || take("?P<")) {
-      while (take_character() != '>') {
-      }
-    } else if (!take("?:") && take("?")) {
-      refuse("a flag or an unknown kind of group");
-    }
-    return group_body(depth);
-  }
-
-  Term atom(int depth) {
-    if (take("(")) return group(depth + 1);
-    if (take("^") || take("\\A")) return {.kind = Term::Kind::begin};
-    if (take("$") || take("\\Z") || take("\\z")) return {.kind = Term::Kind::end};
-    if (quantifier()) refuse("a quantifier with nothing to repeat");
-    Term term{.kind = Term::Kind::characters};
-    if (take(".")) {
-      term.characters = other_characters({{'\n', '\n'}, {'\r', '\r'}, {0x2028, 0x2029}});
-    } else {
-      term.characters = take("[") ? character_class() : class_member(false);
-    }
-    return term;
-  }
-
-  Term repeated(Term term) {
-    const auto counts = quantifier();
-    if (!counts) return term;
-    take("?");  // A lazy quantifier matches the same texts.
-    Term repeat{.kind = Term::Kind::repeat, .least = counts->first, .most = counts->second};
-    repeat.parts.push_back(std::move(term));
-    return repeat;
-  }
-
-  std::optional<std::pair<int, int>> quantifier() {
-    if (take("*")) return {{0, kUnbounded}};
-    if (take("+")) return {{1, kUnbounded}};
-    if (take("?")) return {{0, 1}};
-    const std::string_view before = rest_;
-    if (!take("{")) return std::nullopt;
-    const std::optional<int> least = count();
-    const std::optional<int> most = take(",") ? count().value_or(kUnbounded) : least;
-    if (!most || !take("}")) {
-      rest_ = before;  // Any other brace is a plain character.
-      return std::nullopt;
-    }
-    if (least > most) refuse("counts in the wrong order");
-    return {{least.value_or(0), *most}};
-  }
-
-  std::optional<int> count() {
-    std::optional<int> value;
-    for (; !rest_.empty() && rest_[0] >= '0' && rest_[0] <= '9'; rest_.remove_prefix(1)) {
-      value = value.value_or(0) * 10 + (rest_[0] - '0');
-      if (value > kMaxStates) refuse(fmt::format("a count above {}", kMaxStates));
-    }
-    return value;
-  }
-
-  Characters character_class() {
-    const bool negated = take("^");
-    if (take("]")) refuse("an empty class; write a bracket in a class as \\]");
-    const auto is_single = [](const Characters& c) {
-      return c.size() == 1 && c[0].low == c[0].high;
-    };
-    Characters members;
-    while (!take("]")) {
-      Characters member = class_member(negated);
-      if (is_single(member) && !rest_.starts_with("-]") && take("-")) {
-        const Characters last = class_member(negated);
-        if (!is_single(last) || last[0].low < member[0].low) refuse("a range in the wrong order");
-        member[0].high = last[0].high;
-      }
-      members.insert(members.end(), member.begin(), member.end());
-    }
-    const Characters others = other_characters(members);
-    return negated ? others : other_characters(others);
-  }
-
-  Characters class_member(bool negated) {
-    Symbol code = take_character();
-    if (code != '\\') return {{code, code}};
-    Characters digits = {{'0', '9'}};
-    Characters word = {{'0', '9'}, {'A', 'Z'}, {'_', '_'}, {'a', 'z'}};
-    if (take("d")) return digits;
-    if (take("D")) return other_characters(digits);
-    if (take("w")) return word;
-    if (take("W")) return other_characters(word);
-    if (take("s")) return space_characters(negated);
-    if (take("S")) return other_characters(space_characters(!negated));
-    code = escaped_character();
-    if (code > kLastCharacter || (code >= 0xD800 && code <= 0xDFFF)) {
-      refuse("an escape that is no character");
-    }
-    return {{code, code}};
-  }
-
-  Symbol escaped_character() {
-    if (take("x")) return hexadecimal(2);
-    if (take("u{")) {
-      const Symbol code = hexadecimal(rest_.find('}'));
-      take("}");
-      return code;
-    }
-    if (take("u")) return hexadecimal(4);
-    const Symbol code = take_character();
-    if (code >= 0x80 || std::isalnum(static_cast<int>(code)) == 0) return code;
-    const auto control = std::string_view("tnvfr").find(static_cast<char>(code));
-    if (control != std::string_view::npos) return static_cast<Symbol>('\t' + control);
-    if (code == '0' && !count()) return 0;
-    refuse(fmt::format("the unsupported escape \\{}", static_cast<char>(code)));
-  }
-
-  Symbol hexadecimal(std::size_t digits) {
-    const std::string_view text = rest_.substr(0, digits);
-    std::uint32_t code = 0;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), code, 16);
-    if (text.size() != digits || error != std::errc{} || end != text.data() + digits) {
-      refuse("an escape without its hexadecimal digits");
-    }
-    rest_.remove_prefix(digits);
-    return code;
-  }
-
-  std::string_view source_;
-  std::string_view rest_;
-};
-
-/// Thompson's construction.
-class RegexBuilder {
- public:
-  explicit RegexBuilder(Effort& effort) : effort_(effort), nfa_(effort) {}
-
-  Dfa build(const Term& term, bool open_start, bool open_end) {
-    const int start = after(0);
-    const int end = after(add(term, start));
+  Thompson(const Term& term, OpenEnds open, Effort& effort) : effort_(effort), nfa_(effort) {
+    const int end = nfa_.add_after(add(term, nfa_.add_after(0)));
     for (const SymbolRange range : kAllCharacters) {
-      if (open_start) nfa_.add_edge(start, range, start);
-      if (open_end) nfa_.add_edge(end, range, end);
+      if (open.start) nfa_.add_edge(0, range, 0);
+      if (open.end) nfa_.add_edge(end, range, end);
     }
     nfa_.accept(end);
-    // An anchor is a link that holds only before the first character, or after the last.
-    for (const auto& [from, to] : ends_) {
-      if (reached_from(to, ends_).contains(end)) nfa_.accept(from);
-    }
-    for (const int state : reached_from(start, begins_)) nfa_.link(0, state);
-    return nfa_.determinize();
+    if (open.end) nfa_.accept_any_rest(end);
   }
+
+  const Nfa& nfa() const { return nfa_; }
+  /// By the state that they leave.
+  const std::multimap<int, Assertion>& assertions() const { return assertions_; }
 
  private:
-  using Anchors = std::multimap<int, int>;
-
-  int after(int from) {
-    const int to = nfa_.add_beside(from);
-    nfa_.link(from, to);
-    return to;
-  }
-
   /// Adds no way back into `from`, so alternatives may share it.
   int add(const Term& term, int from) {
     effort_.spend(1);
@@ -266,13 +57,14 @@ class RegexBuilder {
       return from;
     }
     const int to = nfa_.add_beside(from);
-    if (term.kind == Term::Kind::begin) begins_.emplace(from, to);
-    if (term.kind == Term::Kind::end) ends_.emplace(from, to);
-    for (const SymbolRange range : term.characters) nfa_.add_edge(from, range, to);
-    if (term.kind == Term::Kind::repeat) {
+    if (term.kind == Term::Kind::characters) {
+      for (const SymbolRange range : term.characters) nfa_.add_edge(from, range, to);
+    } else if (term.kind == Term::Kind::choice) {
+      for (const Term& part : term.parts) nfa_.link(add(part, from), to);
+    } else if (term.kind == Term::Kind::repeat) {
       add_repeat(term, from, to);
     } else {
-      for (const Term& part : term.parts) nfa_.link(add(part, from), to);
+      assertions_.emplace(from, Assertion{&term, to});
     }
     return to;
   }
@@ -281,7 +73,7 @@ class RegexBuilder {
     const Term& body = term.parts.front();
     for (int count = 0; count < term.least; ++count) from = add(body, from);
     if (term.most == kUnbounded) {
-      from = after(from);
+      from = nfa_.add_after(from);
       nfa_.link(add(body, from), from);
     } else {
       for (int count = term.least; count < term.most; ++count) {
@@ -292,46 +84,141 @@ class RegexBuilder {
     nfa_.link(from, to);
   }
 
-  std::set<int> reached_from(int start, const Anchors& anchors) {
-    std::set<int> reached;
-    std::vector<int> pending = {start};
-    while (!pending.empty()) {
-      effort_.spend(8);
-      const int state = pending.back();
-      pending.pop_back();
-      if (!reached.insert(state).second) continue;
-      const std::vector<int>& links = nfa_.states()[state].links;
-      pending.insert(pending.end(), links.begin(), links.end());
-      for (auto [anchor, last] = anchors.equal_range(state); anchor != last; ++anchor) {
-        pending.push_back(anchor->second);
-      }
-    }
-    return reached;
-  }
-
   Effort& effort_;
   Nfa nfa_;
-  Anchors begins_;
-  Anchors ends_;
+  std::multimap<int, Assertion> assertions_;
 };
+
+/// Gets rid of assertions without backtracking. To pass one is to promise that the rest of the text
+/// is in some language. A path carries the promises that it has made, and ends only if all are
+/// kept.
+class Promises {
+ public:
+  Promises(const Thompson& source, bool watches_words, Effort& effort)
+      : source_(source), watches_words_(watches_words), effort_(effort), nfa_(effort) {}
+
+  Dfa resolve(Before start) {
+    paths_.push_back(&ids_.try_emplace({.before = start}, 0).first->first);
+    for (int id = 0; id < std::ssize(paths_); ++id) follow(id, *paths_[id]);
+    return nfa_.determinize();
+  }
+
+ private:
+  struct Path {
+    int state = 0;
+    Before before;
+    std::vector<std::pair<int, int>> promises;  ///< Languages and their states, sorted.
+
+    auto operator<=>(const Path&) const = default;
+  };
+
+  int id_of(Path path) {
+    effort_.spend(8 + 4 * path.promises.size());
+    std::ranges::sort(path.promises);
+    path.promises.erase(std::unique(path.promises.begin(), path.promises.end()),
+                        path.promises.end());
+    const auto [entry, is_new] = ids_.try_emplace(std::move(path));
+    if (is_new) {
+      entry->second = nfa_.add_beside(0);
+      paths_.push_back(&entry->first);
+    }
+    return entry->second;
+  }
+
+  const Dfa::State& state_of(std::pair<int, int> promise) const {
+    return languages_[promise.first].states[promise.second];
+  }
+
+  void follow(int id, const Path& path) {
+    const Nfa::State& state = source_.nfa().states()[path.state];
+    const auto is_kept = [&](const auto& promise) { return state_of(promise).accepting; };
+    if (state.accepting && std::ranges::all_of(path.promises, is_kept)) nfa_.accept(id);
+    if (state.accepts_any_rest && path.promises.empty()) nfa_.accept_any_rest(id);
+    for (const int to : state.links) nfa_.link(id, id_of({to, path.before, path.promises}));
+    for (auto [entry, last] = source_.assertions().equal_range(path.state); entry != last;
+         ++entry) {
+      const auto [term, to] = entry->second;
+      Path next{to, path.before, path.promises};
+      if (term->kind != Term::Kind::begin) {
+        next.promises.emplace_back(promised_by(*term, path.before), 0);
+      } else if (path.before != Before::nothing) {
+        continue;
+      }
+      nfa_.link(id, id_of(std::move(next)));
+    }
+    for (const Dfa::Edge& edge : state.edges) add_edge(id, path, edge);
+  }
+
+  /// Cuts the edge wherever a promise, or the kind of character, changes.
+  void add_edge(int id, const Path& path, const Dfa::Edge& edge) {
+    for (Symbol low = edge.low, high = 0; low <= edge.high; low = high + 1) {
+      effort_.spend(1 + path.promises.size());
+      high = edge.high;
+      const auto step = [&](const Dfa::State& state) {
+        const auto found = state.edge_from(low);
+        if (found == state.edges.end()) return -1;
+        high = std::min<Symbol>(high, found->low <= low ? found->high : found->low - 1);
+        return found->low <= low ? found->target : -1;
+      };
+      const bool is_word = watches_words_ && step(word_first().states[0]) >= 0;
+      Path next{edge.target, is_word ? Before::word : Before::other, path.promises};
+      bool broken = false;
+      for (auto& promise : next.promises) {
+        promise.second = step(state_of(promise));
+        broken |= promise.second < 0;
+      }
+      if (!broken) nfa_.add_edge(id, {low, high}, id_of(std::move(next)));
+    }
+  }
+
+  /// The texts that start with a word character.
+  const Dfa& word_first() {
+    if (word_first_.states.empty()) {
+      const Term word{.kind = Term::Kind::characters, .characters = word_characters()};
+      word_first_ = language_of(word, Before::other, {false, true}, effort_);
+    }
+    return word_first_;
+  }
+
+  /// The index of the language that the rest must be in for the assertion to hold.
+  int promised_by(const Term& term, Before before) {
+    const auto [entry, is_new] = promised_.try_emplace({&term, before}, languages_.size());
+    if (is_new) languages_.push_back(rests_allowed_by(term, before));
+    return entry->second;
+  }
+
+  Dfa rests_allowed_by(const Term& term, Before before) {
+    if (term.kind == Term::Kind::end) return texts_of_length(0, 0, effort_);
+    if (term.kind == Term::Kind::boundary || term.kind == Term::Kind::not_boundary) {
+      const bool wants_word = (term.kind == Term::Kind::boundary) != (before == Before::word);
+      return wants_word ? word_first() : complement(word_first(), effort_);
+    }
+    const Dfa found = language_of(term.parts.front(), before, {false, true}, effort_);
+    return term.kind == Term::Kind::ahead ? found : complement(found, effort_);
+  }
+
+  const Thompson& source_;
+  const bool watches_words_;
+  Effort& effort_;
+  Nfa nfa_;
+  std::map<Path, int> ids_;
+  std::vector<const Path*> paths_;
+  std::map<std::pair<const Term*, Before>, int> promised_;
+  std::deque<Dfa> languages_;
+  Dfa word_first_;
+};
+
+Dfa language_of(const Term& term, Before before, OpenEnds open, Effort& effort) {
+  const Thompson built(term, open, effort);
+  if (built.assertions().empty()) return built.nfa().determinize();
+  return Promises(built, has_boundary(term), effort).resolve(before);
+}
 
 }  // namespace
 
 Dfa compile_regex(std::string_view source, Match match, Effort& effort) {
-  if (source.size() > kMaxRegexBytes) {
-    fail(ErrorKind::invalid_argument, "a regex may have at most {} bytes, but has {}",
-         kMaxRegexBytes, source.size());
-  }
-  require_utf8(source, "the regex");
-  std::vector<Lookahead> lookaheads;
-  const Term term = RegexParser(source).parse(match, lookaheads);
   const bool open = match == Match::anywhere;
-  Dfa language = RegexBuilder(effort).build(term, open, open);
-  for (const auto& [ahead, wanted] : lookaheads) {
-    const Dfa found = RegexBuilder(effort).build(ahead, false, true);
-    language = intersection(language, wanted ? found : complement(found, effort), effort);
-  }
-  return language;
+  return language_of(parse_regex(source, effort), Before::nothing, {open, open}, effort);
 }
 
 }  // namespace paceline::grammar

@@ -6,9 +6,6 @@
 
 namespace paceline::grammar {
 
-inline constexpr std::size_t kMaxRegexBytes = 16'384;
-inline constexpr int kMaxRegexDepth = 64;
-
 enum class Match {
   whole,
   anywhere,  ///< As JSON Schema's `pattern` does.

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 namespace paceline::grammar {
 namespace {
 
@@ -28,15 +26,29 @@ std::string ipv6_regex(const std::string& ipv4) {
   return regex;
 }
 
+constexpr std::string_view kUriCharacter = R"([\w.~!$&'()*+,;=-]|%[0-9a-fA-F]{2})";
+
 std::string uri_regex() {
-  const std::string plain = R"([\w.~!$&'()*+,;=-]|%[0-9a-fA-F]{2})";
   return fmt::format(
       R"([a-zA-Z][a-zA-Z0-9+.-]*:(//(({0}|:)*@)?({0})+(:\d{{1,5}})?(/({0}|[:@/])*)?|)"
       R"((///|/)?({0}|[:@])({0}|[:@/])*)(\?({0}|[:@/?])*)?(#({0}|[:@/?])*)?)",
-      plain);
+      kUriCharacter);
 }
 
-}  // namespace
+std::string uri_reference_regex() {
+  return fmt::format(R"({1}|/?(({0}|@)+(/({0}|[:@/])*)?)?(\?({0}|[:@/?])*)?(#({0}|[:@/?])*)?)",
+                     kUriCharacter, uri_regex());
+}
+
+/// Regexes with groups one deep, and classes whose ranges are the common ones.
+std::string regex_regex() {
+  const std::string escape = R"(\\[dDwWsS.*+?^$|/\\(){}\[\]])";
+  const std::string atom = fmt::format(
+      R"([\w .,:;@/#%&=<>!'"~-]|{0}|\[\^?([\w .,:;@/#%+]|a-z|A-Z|0-9|a-f|A-F|1-9|{0})+-?\])",
+      escape);
+  const std::string count = R"(([*+?]|\{\d\d?,?\}|\{\d,[1-9]\d\})?)";
+  return fmt::format(R"((({0}|\((({0}){1}|\|)*\)){1}|[|^$])*)", atom, count);
+}
 
 std::optional<std::string> regex_of_format(std::string_view format) {
   const std::string time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?)"
@@ -44,6 +56,7 @@ std::optional<std::string> regex_of_format(std::string_view format) {
   const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
   const std::string ipv4 = octet + R"((\.)" + octet + "){3}";
   const std::string label = "[a-zA-Z0-9]+(-+[a-zA-Z0-9]+)*";
+  const std::string pointer = "(/([^/~]|~[01])*)*";
   const std::string atom = R"([\w!#$%&'*+/=?^`{|}~-]+)";
 
   if (format == "date") return date_regex();
@@ -52,23 +65,31 @@ std::optional<std::string> regex_of_format(std::string_view format) {
   if (format == "duration") {
     return R"((?!P$)(?!.*T$)P(\d+W|(\d+Y)?(\d+M)?(\d+D)?(T(\d+H)?(\d+M)?(\d+S)?)?))";
   }
-  if (format == "email") return fmt::format(R"({0}(\.{0})*@({1}\.)+[a-zA-Z]{{2,}})", atom, label);
-  if (format == "hostname") {
-    return fmt::format(R"((?!.*[^.]{{64}})(?!.{{254}}){0}(\.{0})*)", label);
-  }
+  if (format == "email" || format == "idn-email")
+    return fmt::format(R"({0}(\.{0})*@({1}\.)+[a-zA-Z]{{2,}})", atom, label);
   if (format == "ipv4") return ipv4;
   if (format == "ipv6") return ipv6_regex(ipv4);
-  if (format == "uri") return uri_regex();
+  if (format == "uri" || format == "iri") return uri_regex();
+  if (format == "uri-reference" || format == "iri-reference") return uri_reference_regex();
+  if (format == "uri-template") return R"(([\w.~!$&()*+,;=:@/?#-]|\{[+#./;?&]?\w+(,\w+)*\})*)";
+  if (format == "json-pointer") return pointer;
+  if (format == "relative-json-pointer") return R"((0|[1-9]\d{0,8})(#|)" + pointer + ")";
+  if (format == "regex") return regex_regex();
   if (format == "uuid") return "[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}";
   if (format == "uuid4")
     return "[0-9a-f]{8}-[0-9a-f]{4}-4[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}";
   return std::nullopt;
 }
 
-bool is_annotating_format(std::string_view format) {
-  constexpr std::string_view kFormats[] = {"password", "binary", "path", "float",
-                                           "double",   "int32",  "int64"};
-  return std::ranges::count(kFormats, format) > 0;
+}  // namespace
+
+std::optional<StringFormat> find_format(std::string_view name) {
+  if (name == "hostname" || name == "idn-hostname") {
+    // Two dashes in a row may be taken for Punycode, which has rules of its own.
+    return {{R"((?!.*--)([a-zA-Z0-9]([a-zA-Z0-9-]{0,61}[a-zA-Z0-9])?(\.(?!$)|$))+)", 253}};
+  }
+  const std::optional<std::string> regex = regex_of_format(name);
+  return regex ? std::optional(StringFormat{*regex}) : std::nullopt;
 }
 
 }  // namespace paceline::grammar

@@ -4,12 +4,17 @@
 #include <string>
 #include <string_view>
 
+#include "grammar/automaton.h"
+
 namespace paceline::grammar {
 
-/// A regex for the whole of a string in one of JSON Schema's formats, if the format is known.
-std::optional<std::string> regex_of_format(std::string_view format);
+/// The usual forms of one of JSON Schema's formats.
+struct StringFormat {
+  std::string regex;  ///< For the whole string.
+  int max_length = kUnbounded;
+};
 
-/// Whether the format says only how to show or store a value, as `password` and `double` do.
-bool is_annotating_format(std::string_view format);
+/// Nothing if the format is not known, and so is only an annotation.
+std::optional<StringFormat> find_format(std::string_view name);
 
 }  // namespace paceline::grammar

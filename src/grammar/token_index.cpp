@@ -13,7 +13,9 @@ namespace {
 constexpr std::size_t kLongestToken = 1024;
 
 bool is_plain_text(std::string_view bytes) {
-  const auto needs_escape = [](unsigned char c) { return c < ' ' || c == '"' || c == '\\'; };
+  const auto needs_escape = [](unsigned char c) {
+    return c < ' ' || c == '"' || c == '\'' || c == '\\';
+  };
   return std::ranges::none_of(bytes, needs_escape) && !find_invalid_utf8(bytes);
 }
 
@@ -59,19 +61,23 @@ TokenIndex::TokenIndex(const Vocabulary& vocabulary, int size,
                        const std::vector<TokenId>& eos_tokens)
     : vocabulary(vocabulary),
       eos(eos_tokens),
+      size(size),
       plain_up_to(kLongestPlain + 1, TokenMask(divide_up(size, 64))) {
   std::vector<std::pair<std::string_view, TokenId>> spelled;
-  for (TokenId token = 0; token < std::min(size, vocabulary.size()); ++token) {
+  std::vector<TokenId> specials;
+  for (TokenId token = 0; token < size; ++token) {
     const std::string_view bytes = vocabulary.bytes(token);
-    if (bytes.empty() || bytes.size() > kLongestToken || std::ranges::count(eos, token) > 0)
-      continue;
-    if (vocabulary.is_special(token)) {
-      special.push_back(token);
-    } else {
+    if (!is_text(token)) {
+      not_text.push_back(token);
+      if (vocabulary.is_special(token) && !bytes.empty()) specials.push_back(token);
+    } else if (bytes.size() <= kLongestToken) {
       spelled.emplace_back(bytes, token);
+      longest = std::max(longest, static_cast<int>(bytes.size()));
     }
   }
   std::ranges::sort(spelled);
+  std::ranges::stable_sort(specials, {}, [&](TokenId token) { return vocabulary.bytes(token); });
+  special = TokenTrie(vocabulary, std::move(specials));
 
   std::vector<TokenId> sorted;
   std::vector<TokenId> others;
@@ -89,6 +95,11 @@ TokenIndex::TokenIndex(const Vocabulary& vocabulary, int size,
   }
   all = TokenTrie(vocabulary, std::move(sorted));
   not_plain = TokenTrie(vocabulary, std::move(others));
+}
+
+bool TokenIndex::is_text(TokenId token) const {
+  return !vocabulary.is_special(token) && !vocabulary.bytes(token).empty() &&
+         std::ranges::count(eos, token) == 0;
 }
 
 }  // namespace paceline::grammar

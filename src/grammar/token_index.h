@@ -46,19 +46,26 @@ class TokenTrie {
 
 /// A vocabulary, arranged for finding the tokens that a grammar allows.
 ///
-/// Nearly all tokens are plain: a few whole characters that need no escape in JSON. Where any such
-/// text may follow, a ready mask covers them, and only the small trie of the others is walked.
+/// Nearly all tokens are plain: a few whole characters that need no escape between quotes. Where
+/// any such text may follow, a ready mask covers them, and only the small trie of the others is
+/// walked.
 struct TokenIndex {
   static constexpr int kLongestPlain = 32;
 
   /// The vocabulary must outlive it. A model has `size` logits, and stops at `eos_tokens`.
   TokenIndex(const Vocabulary& vocabulary, int size, const std::vector<TokenId>& eos_tokens);
 
+  /// Whether an automaton reads the token's bytes. It reads any other token as one symbol.
+  bool is_text(TokenId token) const;
+
   const Vocabulary& vocabulary;
   std::vector<TokenId> eos;
-  std::vector<TokenId> special;
-  TokenTrie all;  ///< Without special tokens and EOS.
+  int size;
+  int longest = 0;  ///< The bytes of the longest token in `all`.
+  TokenTrie special;
+  TokenTrie all;  ///< The tokens that are text.
   TokenTrie not_plain;
+  std::vector<TokenId> not_text;
   std::vector<TokenMask> plain_up_to;  ///< By length in characters.
 };
 

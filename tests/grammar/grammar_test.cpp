@@ -1,7 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "error_message.h"
-#include "grammar/spelling.h"
+#include "grammar/constraints.h"
 
 namespace paceline::test {
 namespace {
@@ -10,23 +9,6 @@ using grammar::Compiler;
 using grammar::Cursor;
 using testing::ElementsAre;
 using testing::HasSubstr;
-
-Constraint schema(std::string text) { return {Constraint::Kind::json_schema, std::move(text)}; }
-Constraint regex(std::string text) { return {Constraint::Kind::regex, std::move(text)}; }
-
-bool passes(const Constraint& constraint, std::string_view text) {
-  return lets_through(*byte_compiler().compile(constraint), text);
-}
-
-std::string refusal(const Constraint& constraint) {
-  return error_message(ErrorKind::invalid_argument, [&] { byte_compiler().compile(constraint); });
-}
-
-std::string times(int count, const std::string& text) {
-  std::string all;
-  for (int i = 0; i < count; ++i) all += text;
-  return all;
-}
 
 TEST(JsonSyntax, HasOneLineAndNoRunsOfSpace) {
   for (const char* text : {"{}", R"({"a":[1,2]})", R"({"a": [1, {"": null}], "b": -0.5E+3})"}) {
@@ -57,6 +39,45 @@ TEST(JsonSyntax, AmbiguousRecursionCostsNothingWithDepth) {
   EXPECT_FALSE(passes(nested, times(2000, "[") + times(1999, "]")));
 }
 
+TEST(JsonSyntax, LengthsAndCountsAreExactAndTakeNoStates) {
+  const Constraint url = schema(R"({"type": "string", "format": "uri", "maxLength": 2083})");
+  EXPECT_TRUE(passes(url, "\"a:" + times(2078, "b") + "%20\""));
+  EXPECT_FALSE(passes(url, "\"a:" + times(2079, "b") + "%20\""));
+  const Constraint list = schema(R"({"type": "array", "maxItems": 3000})");
+  EXPECT_TRUE(passes(list, "[" + times(2999, "[1,2],") + "\",\"]"));
+  EXPECT_FALSE(passes(list, "[" + times(3000, "1,") + "1]"));
+  for (const Constraint& constraint : {url, list}) EXPECT_LT(count_states(constraint), 1000);
+}
+
+TEST(JsonSyntax, EqualStringsShareARule) {
+  const auto with_fields = [](int count) {
+    std::string fields = R"("": false)";
+    while (count-- > 0)
+      fields += ", \"" + std::to_string(count) + R"(": {"format": "date-time", "type": "string"})";
+    return schema(R"({"type": "object", "properties": {)" + fields + "}}");
+  };
+  EXPECT_LT(count_states(with_fields(9)), 2 * count_states(with_fields(1)));
+}
+
+TEST(JsonSyntax, NumbersEndAndStayFinite) {
+  const Constraint number = schema(R"({"type": "number"})");
+  for (const std::string& text : {times(20, "9"), "0." + times(20, "6"), std::string("1.5e307")}) {
+    EXPECT_TRUE(passes(number, text)) << text;
+  }
+  for (const std::string& text : {times(21, "9"), "0." + times(21, "6"), std::string("9e308")}) {
+    EXPECT_FALSE(passes(number, text)) << text;
+    EXPECT_FALSE(passes(schema(R"({"type": "number", "minimum": 0})"), text)) << text;
+  }
+}
+
+TEST(JsonSyntax, KeysAndListedValuesAreWrittenInTheirOwnCharacters) {
+  const Constraint listed = schema(R"({"properties": {"é/": {"enum": ["а", "б", "\"\n"]}}})");
+  for (const char* text : {R"({"é/":"б"})", R"({"é/":"\"\n"})"}) EXPECT_TRUE(passes(listed, text));
+  for (const char* text : {R"({"\u00e9/":"б"})", R"({"é\/":"б"})", R"({"é/":"\u0431"})"}) {
+    EXPECT_FALSE(passes(listed, text)) << text;
+  }
+}
+
 TEST(Masks, AllowExactlyTheTokensThatTheCursorTakes) {
   std::mt19937 random(1);
   const std::vector<std::string> pieces = {"a", "b",  "ab",   " ",    "\"", "\":", ",",
@@ -76,19 +97,28 @@ TEST(Masks, AllowExactlyTheTokensThatTheCursorTakes) {
           schema(R"({"type": "string", "minLength": 2, "maxLength": 40})"),
           schema(R"({"type": "object", "properties": {"a": {"$ref": "#"}, "b": {"pattern": "b1"}},
                      "additionalProperties": {"type": "integer"}})"),
+          schema(R"({"items": {"type": "integer"}, "maxItems": 3, "type": "array"})"),
+          schema(R"({"anyOf": [{"pattern": "^a*b$", "maxLength": 45}, {"maxLength": 3}],
+                     "type": "string"})"),
+          tag(R"({"type": "sequence", "elements": [{"type": "any_text", "excludes": ["é", "ab"]},
+                  {"type": "json_schema", "json_schema": {"type": "array"}}]})"),
+          tag(R"({"type": "triggered_tags", "triggers": ["<call>", "1"], "tags": [{"begin": "1",
+                  "end": "", "content": {"type": "json_schema", "json_schema": {"required": ["a"],
+                  "additionalProperties": {"maxLength": 4}}, "style": {"before_key": "",
+                  "before_value": ":", "after_value": "]\n"}}}]})"),
           regex("[^\n]{0,5}\n[ab ]+"), regex("[^1]*1")}) {
       const auto grammar = compiler.compile(constraint);
       Cursor cursor(*grammar);
       for (int step = 0; step < 80; ++step) {
         std::vector<TokenId> taken;
-        for (TokenId token = 0; token < vocabulary.size(); ++token) {
+        for (TokenId token = 0; token < vocabulary.size() + 100; ++token) {
           if (Cursor(cursor).advance(token)) taken.push_back(token);
         }
         std::vector<TokenId> allowed = allowed_tokens(cursor);
         std::erase(allowed, kEndToken);
         ASSERT_EQ(allowed, taken) << constraint.source << " at step " << step;
         cursor.advance(taken[random() % taken.size()]);
-        if (cursor.closed()) cursor = Cursor(*grammar);
+        if (cursor.closed() || step == 50) cursor = Cursor(*grammar);
       }
     }
   }
@@ -135,22 +165,29 @@ TEST(Compiler, CompilesEqualConstraintsOnceAndForgetsOldOnes) {
   EXPECT_TRUE(lets_through(*first, "aa"));
 }
 
+TEST(Compiler, RemembersARefusalAsItDoesAGrammar) {
+  const auto first = byte_compiler().compile(regex("b+"));
+  for (int i = 0; i < 16; ++i) EXPECT_THAT(refusal(regex("(")), HasSubstr("without its )"));
+  EXPECT_EQ(byte_compiler().compile(regex("b+")), first);
+  for (int i = 0; i < 16; ++i) refusal(regex("(" + std::to_string(i)));
+  EXPECT_NE(byte_compiler().compile(regex("b+")), first);
+}
+
 TEST(Compiler, NamesWhatItRefuses) {
   const std::pair<Constraint, const char*> cases[] = {
       {schema(times(100'000, "[") + times(100'000, "]")), "nested more than 128 levels"},
       {schema(times(100'000, R"({"items":)")), "at most 262144 bytes"},
       {schema("{"), "not valid JSON"},
       {schema("3"), "must be an object or a boolean"},
-      {schema(R"({"properties": {"a": {"not": {}}}})"), "'not' at '#/properties/a' is not supp"},
-      {schema(R"({"uniqueItems": true})"), "'uniqueItems'"},
-      {schema(R"({"format": "phone"})"), "'phone', which is not supported"},
+      {schema(R"({"properties": {"a": {"not": 1}}})"), "'#/properties/a/not' must be an object"},
+      {schema(R"({"not": {}})"), "no output can satisfy"},
       {schema(R"({"type": "str"})"), "'type' at '#' must be null, boolean"},
       {schema(R"({"minLength": -1})"), "'minLength' at '#' must be a whole number"},
-      {schema(R"({"multipleOf": 0.1})"), "'multipleOf'"},
-      {schema(R"({"$ref": "other.json"})"), "starts with #"},
+      {schema(R"({"multipleOf": 0})"), "'multipleOf' at '#' must be from 1e-15"},
+      {schema(R"({"$ref": "other.json"})"), "which the schema lacks"},
       {schema(R"({"$ref": "#/$defs/a"})"), "which the schema lacks"},
       {schema(R"({"$ref": "#"})"), "refers to itself"},
-      {schema(R"({"oneOf": [{"type": "integer"}, {"type": "number"}]})"), "0 and 1 may both"},
+      {schema(R"({"oneOf": [{"type": "null"}, {"const": null}]})"), "no output can"},
       {schema(R"({"type": "integer", "minimum": 0.2, "maximum": 0.8})"), "no output can satisfy"},
       {schema(R"({"type": "array", "minItems": 1, "items": {"$ref": "#"}})"), "no output can"},
       {schema(R"({"type": "string", "minLength": 1e30})"), "more than 250000 states"},
@@ -159,7 +196,8 @@ TEST(Compiler, NamesWhatItRefuses) {
       {regex(times(65, "(") + times(65, ")")), "more than 64 deep"},
       {regex(times(20'000, "a")), "at most 16384 bytes"},
       {regex("(a)\\1"), "escape \\1"},
-      {regex("a(?=b)"), "lookahead"},
+      {regex("(?<=a)b"), "lookbehind"},
+      {regex("\\p{Klingon}"), "unknown property 'Klingon'"},
       {regex("(?i)a"), "a flag"},
       {regex("a**"), "nothing to repeat"},
       {regex("[b-a]"), "wrong order"},

@@ -46,13 +46,16 @@ inline bool is_allowed(grammar::Cursor& cursor, TokenId token) {
   return (cursor.allowed(true)[token / 64] >> token % 64 & 1) != 0;
 }
 
-/// Whether the masks allow each byte in turn, and then EOS.
+/// Whether the masks allow each byte or special token in turn, and then EOS.
 inline bool lets_through(const grammar::Grammar& grammar, std::string_view text) {
   grammar::Cursor cursor(grammar);
-  for (const unsigned char byte : text) {
-    if (!is_allowed(cursor, byte) || !cursor.advance(byte)) return false;
+  while (!text.empty()) {
+    TokenId token = grammar.tokens().special.longest_prefix(text);
+    if (token < 0) token = static_cast<unsigned char>(text[0]);
+    if (!is_allowed(cursor, token) || !cursor.advance(token)) return false;
+    text.remove_prefix(grammar.tokens().vocabulary.bytes(token).size());
   }
-  return is_allowed(cursor, kEndToken);
+  return cursor.complete() && is_allowed(cursor, kEndToken);
 }
 
 /// Nothing if it does not end soon. Throws at a dead end, or if an allowed token is not taken.
@@ -71,7 +74,7 @@ inline std::optional<std::string> random_output(const grammar::Grammar& grammar,
       const unsigned char favourite = "\"\"]},@\\09."[random() % 10];
       if (std::ranges::binary_search(tokens, favourite)) token = favourite;
     }
-    if (token == kEndToken || (tokens.back() == kEndToken && random() % 6 == 0)) return text;
+    if (cursor.complete() && (token == kEndToken || random() % 6 == 0)) return text;
     if (!cursor.advance(token)) throw std::logic_error("an allowed token failed after " + text);
     text += vocabulary.bytes(token);
   }

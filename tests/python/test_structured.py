@@ -23,7 +23,7 @@ def is_valid(schema, value):
 
 def spellings(value):
     compact = json.dumps(value, separators=(",", ":"), ensure_ascii=False)
-    return [json.dumps(value), compact]
+    return [json.dumps(value, ensure_ascii=False), compact]
 
 
 @pytest.fixture(scope="module")
@@ -100,7 +100,7 @@ def test_regexes_match_what_re_matches(masks):
     regexes = [random_regex(rng) for _ in range(150)]
     regexes += ["^(?!a)(?=.*b).+$", "a{|b}", r"(?P<x>\u00e9)\ 1"]
     texts = ["".join(t) for n in range(1, 4) for t in itertools.product("abé1 ", repeat=n)]
-    quoted = [json.dumps(text) for text in texts]
+    quoted = [json.dumps(text, ensure_ascii=False) for text in texts]
     whole = masks({"regex": regex, "texts": texts} for regex in regexes)
     inside = masks({"schema": {"pattern": regex}, "texts": quoted} for regex in regexes)
     for regex, as_regex, as_pattern in zip(regexes, whole, inside, strict=True):
@@ -166,8 +166,8 @@ def test_every_spelling_of_a_constraint_is_enforced(paceline, tiny_llama):
         ({"guided_choice": ["a.b", "日本"]}, r"a\.b|日本"),
     ]
     requests = [{"prompt": "Hello", "max_tokens": 12, "seed": 1, **fields} for fields, _ in cases]
-    requests.insert(0, {"prompt": "Hello", "response_format": format_of({"if": {}})})
+    requests.insert(0, {"prompt": "Hello", "response_format": format_of({"type": "str"})})
     (refused, *lines), _ = run_batch(paceline, tiny_llama, requests, *ONE_THREAD, status=1)
-    assert "'if' at '#' is not supported" in refused["error"]["message"]
+    assert "'type' at '#' must be" in refused["error"]["message"]
     for (_, expected), line in zip(cases, lines, strict=True):
         assert re.fullmatch(expected, line["choices"][0]["text"])
