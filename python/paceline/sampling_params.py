@@ -103,6 +103,8 @@ class SamplingParams:
     """Text that the output is expected to resemble, such as a file to be edited. Only for speed."""
     cache_salt: str | None = None
     """Requests with different salts share no cached prefix."""
+    thinking_token_budget: int | None = None
+    """Close the model's thinking after this many tokens. The answer follows. If None: no limit."""
     # end of options
 
     def __post_init__(self) -> None:

@@ -8,6 +8,27 @@ namespace paceline {
 bool OutputText::push(TokenId token, bool may_stop) {
   const std::size_t old_size = text_.size();
   detokenizer_.push(token, text_);
+  return cut_or_settle(old_size, may_stop);
+}
+
+bool OutputText::push_within_form(TokenId token, bool may_stop, bool was_complete,
+                                  const grammar::Cursor& form) {
+  const std::vector<bool>& complete_after_bytes = form.complete_after_bytes();
+  const std::size_t old_size = text_.size();
+  if (has_form_.empty()) has_form_.push_back(was_complete);
+  if (complete_after_bytes.empty()) has_form_.back() = form.complete();  // A token with no text.
+  // Byte by byte, since the text of bad or unfinished characters is not as long as their bytes.
+  for (std::size_t i = 0; i < complete_after_bytes.size(); ++i) {
+    const std::size_t size = text_.size();
+    detokenizer_.push_bytes(vocabulary_->bytes(token).substr(i, 1), text_);
+    if (text_.size() == size) continue;
+    has_form_.resize(text_.size() + 1, has_form_.back());
+    has_form_.back() = complete_after_bytes[i];
+  }
+  return cut_or_settle(old_size, may_stop);
+}
+
+bool OutputText::cut_or_settle(std::size_t old_size, bool may_stop) {
   cut_ = may_stop && cut_at_stop(old_size);
   if (cut_) return true;
   while (settled_ < text_.size() && !may_begin_stop(std::string_view(text_).substr(settled_))) {
@@ -25,7 +46,11 @@ void OutputText::close() {
 bool OutputText::cut_at_stop(std::size_t old_size) {
   std::pair<std::size_t, std::size_t> first{std::string::npos, 0};
   for (const std::string& stop : params_->stop) {
-    const std::size_t begin = text_.find(stop, old_size - std::min(old_size, stop.size() - 1));
+    const std::size_t kept = params_->include_stop_str_in_output ? stop.size() : 0;
+    std::size_t begin = text_.find(stop, old_size - std::min(old_size, stop.size() - 1));
+    while (begin != std::string::npos && !has_form_.empty() && !has_form_[begin + kept]) {
+      begin = text_.find(stop, begin + 1);
+    }
     first = std::min(first, {begin, stop.size()});
   }
   const auto [begin, size] = first;

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "backend/sampling.h"
@@ -41,6 +42,9 @@ struct Rules {
       false;  ///< The output carries on the prompt's text: it is no new message.
   /// The constraint, once the engine has compiled it.
   std::shared_ptr<const grammar::Grammar> grammar;
+  /// The start of the answer, which the prompt already holds and the grammar goes on from.
+  std::string prefill;
+  int vocabulary = 0;  ///< How many logits the model has.
 
   bool is_beam_search() const { return params.num_beams > 1; }
 };

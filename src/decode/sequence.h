@@ -8,6 +8,7 @@
 #include "decode/output_text.h"
 #include "decode/penalties.h"
 #include "decode/rules.h"
+#include "decode/thinking_budget.h"
 #include "grammar/cursor.h"
 
 namespace paceline {
@@ -19,7 +20,8 @@ PositionLogprobs logprobs_of(const Pick& pick);
 /// so penalties, stops and limits know nothing of drafts. A copy carries on by itself.
 class Sequence {
  public:
-  /// The rules and the vocabulary must outlive it and its copies.
+  /// The rules and the vocabulary must outlive it and its copies. Throws an Error if the prefill
+  /// breaks the constraint.
   Sequence(const Rules& rules, const Vocabulary& vocabulary, std::vector<TokenId> prompt);
 
   /// A copy that draws with the noise of another choice.
@@ -29,12 +31,10 @@ class Sequence {
   /// are valid until the sequence is next asked or changed.
   Draw next_draw(int logit_row, int ahead = 0);
   /// Whether a draw `ahead` can be asked before the tokens in between are known.
-  bool can_draw_ahead() const { return may_stop() && !cursor_ && !penalties_.depend_on_output(); }
+  bool can_draw_ahead() const;
   NoiseKey next_noise() const;
-  /// What its grammar requires next, as likely tokens.
-  std::span<const TokenId> forced() const {
-    return cursor_ ? cursor_->forced() : std::span<const TokenId>();
-  }
+  /// What its grammar or its thinking budget requires next, as likely tokens.
+  std::span<const TokenId> forced() const;
 
   /// Adds the picked token, which may end the sequence. A failed pick ends it with an error.
   void append(const Pick& pick);
@@ -58,7 +58,9 @@ class Sequence {
 
  private:
   bool may_stop() const { return generated() >= rules_->params.min_tokens; }
+  bool must_close_thinking() const;
   std::optional<FinishDetail> spell(TokenId token);
+  std::optional<FinishDetail> spell_under_constraint(TokenId token);
 
   const Rules* rules_;
   std::vector<TokenId> tokens_;
@@ -67,6 +69,7 @@ class Sequence {
   Penalties penalties_;
   OutputText text_;
   std::optional<grammar::Cursor> cursor_;
+  ThinkingBudget thinking_;
   std::vector<PositionLogprobs> logprobs_;
   std::vector<bool> drafted_;
   double summed_logprob_ = 0;

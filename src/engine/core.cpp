@@ -86,6 +86,7 @@ RequestHandle EngineCore::submit(const Request& request) {
   order.rules.continues_prompt = chat == nullptr || chat->continue_final_message;
   if (const auto& constraint = request.params.constraint) {
     order.rules.grammar = grammars_.compile(*constraint);
+    if (chat && chat->continue_final_message) order.rules.prefill = chat->messages.back().content;
   }
   order.salt = request.cache_salt;
   order.prediction = parts_.codec.encoder().encode(request.prediction);

@@ -112,16 +112,22 @@ void check_beams(const SamplingParams& params) {
   }
 }
 
-// A stop could cut the output short of its form, and yet report it as whole.
-void check_beside_constraint(const SamplingParams& params) {
-  if (!params.constraint) return;
-  const char* other = params.num_beams > 1             ? "num_beams above 1"
-                      : !params.stop.empty()           ? "stop"
-                      : !params.stop_token_ids.empty() ? "stop_token_ids"
-                                                       : nullptr;
-  if (other == nullptr) return;
-  fail(ErrorKind::invalid_argument,
-       "{} cannot be used with structured output or a required tool call", other);
+void check_forced_output(const SamplingParams& params) {
+  if (params.num_beams > 1 && (params.constraint || params.thinking_token_budget)) {
+    fail(ErrorKind::invalid_argument, "num_beams above 1 cannot be used with {}",
+         params.constraint ? "structured output or a required tool call" : "thinking_token_budget");
+  }
+  if (!params.thinking_token_budget) return;
+  constexpr std::size_t kMaxMarkerBytes = 128;
+  const auto check_marker = [&](std::string_view name, std::string_view marker, std::size_t least) {
+    if (marker.size() < least || marker.size() > kMaxMarkerBytes) {
+      fail(ErrorKind::invalid_argument, "{} must have {} to {} bytes, but has {}", name, least,
+           kMaxMarkerBytes, marker.size());
+    }
+    require_utf8(marker, name);
+  };
+  check_marker("thinking.open", params.thinking.open, params.thinking.starts_open ? 0 : 1);
+  check_marker("thinking.close", params.thinking.close, 1);
 }
 
 }  // namespace
@@ -141,7 +147,7 @@ void check_sampling_params(const SamplingParams& params) {
   check_rows(sampling_table(), params);
   check_between("min_tokens", 0, params.max_tokens.value_or(kNoLimit), params.min_tokens);
   check_beams(params);
-  check_beside_constraint(params);
+  check_forced_output(params);
 }
 
 void check_engine_options(const EngineOptions& options) {

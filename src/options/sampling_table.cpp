@@ -219,6 +219,15 @@ constexpr OptionRow<SamplingParams> kSamplingTable[] = {
       .details = "It changes the speed, never the tokens.",
       .topic = "sampling",
       .has_flag = false}},
+    {member<&SamplingParams::thinking_token_budget>(),
+     {.name = "thinking_token_budget",
+      .type = OptionType::integer,
+      .range = OptionRange{0, kNoLimit},
+      .default_text = "no limit",
+      .help = "close the model's thinking after this many tokens",
+      .details = "The answer follows.",
+      .topic = "stopping",
+      .has_flag = false}},
 };
 
 }  // namespace

@@ -47,11 +47,10 @@ TEST(Structured, IllegalAndOverlongDraftsChangeNothing) {
   }
 }
 
-TEST(Structured, RefusesWhatCouldCutItShort) {
+TEST(Structured, RefusesBeams) {
   const std::pair<SamplingParams, const char*> cases[] = {
-      {{.stop = {"}"}, .constraint = kFlag}, "stop cannot"},
-      {{.stop_token_ids = {'}'}, .constraint = kFlag}, "stop_token_ids cannot"},
-      {{.constraint = kFlag, .num_beams = 2}, "num_beams above 1 cannot"}};
+      {{.constraint = kFlag, .num_beams = 2}, "num_beams above 1 cannot"},
+      {{.num_beams = 2, .thinking_token_budget = 5}, "with thinking_token_budget"}};
   Rig rig;
   for (const auto& each : cases) {
     const auto submit = [&] { rig.engine.submit(greedy(each.first)); };
