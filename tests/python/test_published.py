@@ -1,4 +1,4 @@
-"""Published models that are too large for CI, against transformers in f32. `make test-published`."""
+"""Published models too large for CI, against transformers in f32: `make test-published`."""
 
 from pathlib import Path
 

@@ -7,8 +7,8 @@ import pytest
 from commands import run_batch
 from tiny_models import make_tiny_model, tiny_config
 
-TEXT = random.Random(1).choices(range(3, 300), k=4000)
-SAMPLING = {"max_tokens": 90, "temperature": 0.9, "seed": 1, "logprobs": 1, "ignore_eos": True}
+TEXT = random.Random(1).choices(range(3, 300), k=3800)
+SAMPLING = {"max_tokens": 200, "temperature": 0.9, "seed": 1, "logprobs": 1, "ignore_eos": True}
 ALONE = ["--draft", "none", "--max-seqs", "1", "--no-prefix-cache"]
 
 
@@ -38,6 +38,7 @@ def test_prefix_hits_forks_beams_and_preemption_change_no_bit(paceline, gemma):
     requests[2] = {"prompt": requests[2]["prompt"], "max_tokens": 40, "num_beams": 2}
     plain, _ = choices(paceline, gemma, requests, *ALONE)
     drafting = ["--draft", f"lookup,{gemma}", "--draft-tokens", "5"]
-    crowded, stats = choices(paceline, gemma, requests, "--kv-tokens", "416", *drafting)
-    assert crowded == plain
-    assert min(stats["preemptions"], stats["cached_tokens"], stats["accepted_tokens"]) > 0
+    for pool, happens in ((1024, "cached_tokens"), (288, "preemptions")):
+        crowded, stats = choices(paceline, gemma, requests, "--kv-tokens", str(pool), *drafting)
+        assert crowded == plain
+        assert min(stats[happens], stats["accepted_tokens"]) > 0
