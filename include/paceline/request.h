@@ -115,6 +115,10 @@ struct SamplingParams {
   /// Thinking is closed after this many tokens, and the answer follows.
   std::optional<int> thinking_token_budget;
   ThinkingMarkers thinking;  ///< Only the budget looks at these.
+
+  /// The index of the first token that `prompt_logprobs` scores. Those before it are quicker to
+  /// compute, and may come from the prefix cache.
+  int prompt_logprobs_from = 1;
 };
 
 struct Request {

@@ -49,7 +49,7 @@ struct Choice {
 struct Result {
   std::vector<Choice> choices;
   std::vector<TokenId> prompt_token_ids;
-  /// For every prompt token but the first, when asked for.
+  /// When asked for: for every prompt token from `prompt_logprobs_from`, by default the second.
   std::vector<PositionLogprobs> prompt_logprobs;
   std::uint64_t seed = 0;
   int cached_tokens = 0;  ///< Prompt tokens that the prefix cache served.

@@ -27,6 +27,7 @@ class Request:
         self._is_chat = "messages" in fields
         self._has_logprobs = "logprobs" in fields
         self._has_prompt_logprobs = "prompt_logprobs" in fields
+        self._first_scored: int = int(fields.get("prompt_logprobs_from", 1))
         self._tokenizer = tokenizer
 
     def read(self) -> list[Piece]:
@@ -56,7 +57,8 @@ class Request:
             error=result["error"] or None,
         )
         if self._has_prompt_logprobs:
-            output.prompt_logprobs = [None, *map(_position, result["prompt_logprobs"])]
+            unscored = [None] * min(self._first_scored, len(ids))
+            output.prompt_logprobs = [*unscored, *map(_position, result["prompt_logprobs"])]
         return output
 
     def _choice(self, index: int, choice: dict[str, Any]) -> CompletionOutput:

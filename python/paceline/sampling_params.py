@@ -105,6 +105,9 @@ class SamplingParams:
     """Requests with different salts share no cached prefix."""
     thinking_token_budget: int | None = None
     """Close the model's thinking after this many tokens. The answer follows. If None: no limit."""
+    prompt_logprobs_from: int = 1
+    """The index of the first token that `prompt_logprobs` scores. Those before it may come from the
+    prefix cache. Only in C++ and Python."""
     # end of options
 
     def __post_init__(self) -> None:

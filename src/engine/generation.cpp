@@ -14,7 +14,9 @@ int scored_rows(const Chunk& chunk) { return chunk.logit_rows - (chunk.completes
 Generation::Generation(Order order) : order_(std::move(order)) {
   Track& track = tracks.emplace_back();
   track.tokens = order_.prompt;
-  track.logits_from = rules().params.prompt_logprobs ? 0 : track.known() - 1;
+  const SamplingParams& params = rules().params;
+  const int first_scored = params.prompt_logprobs ? params.prompt_logprobs_from : track.known();
+  track.logits_from = std::min(first_scored, track.known()) - 1;
 }
 
 std::optional<SequenceView> Generation::draft_view(int track, std::optional<int> draft_tokens) {
@@ -40,7 +42,7 @@ void Generation::ask(const Chunk& chunk, int first_logit_row, std::vector<Draw>&
   for (int row = 0; row < scored; ++row) {
     draws.push_back({.kind = Draw::Kind::score,
                      .logit_row = first_logit_row + row,
-                     .token = order_.prompt[prompt_logprobs_.size() + row + 1],
+                     .token = order_.prompt[tracks[chunk.track].logits_from + row + 1],
                      .want_logprobs = true,
                      .top_count = rules().params.prompt_logprobs.value_or(0)});
   }
