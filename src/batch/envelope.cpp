@@ -2,8 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include "batch/exact_json.h"
 #include "openai/field.h"
 #include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::batch {
 namespace {
@@ -12,21 +14,26 @@ using openai::Field;
 using openai::Json;
 using openai::print_json;
 
-/// FNV-1a, which unlike std::hash is the same in every build.
-std::uint32_t fingerprint(std::string_view text) {
-  std::uint32_t hash = 2166136261U;
-  for (const unsigned char byte : text) hash = (hash ^ byte) * 16777619U;
-  return hash;
+/// The member `key` of `object`, whose value is `id`, with the digits that it was written with.
+std::string exact_id(const Json& id, std::string_view key, std::string_view object) {
+  if (!id.is_string() && !id.is_number_integer()) {
+    for (JsonMember& member : json_members(object)) {
+      if (member.key == key) return std::move(member.value);
+    }
+  }
+  return print_json(id);
 }
 
-void read_address(const Field& line, Envelope& envelope) {
+void read_address(const Field& line, std::string_view text, Envelope& envelope) {
   envelope.batch_form = line["custom_id"] || line["body"].is_object();
-  if (const Field id = line[envelope.batch_form ? "custom_id" : "id"]) {
-    envelope.id = print_json(id.json());
+  envelope.digest = digest_of(print_json(line.json()));
+  const char* key = envelope.batch_form ? "custom_id" : "id";
+  if (const Field id = line[key]) {
+    envelope.id = exact_id(id.json(), key, text);
+    envelope.digest = digest_of(envelope.id, envelope.digest);
   } else {
-    // With the hash, --resume tells two inputs apart even when neither has ids.
-    envelope.id = fmt::format(R"("request-{}-{:08x}")", envelope.number,
-                              fingerprint(print_json(line.json())));
+    // With the digest, the ids of two inputs differ even when neither gives any.
+    envelope.id = fmt::format(R"("request-{}-{:08x}")", envelope.number, envelope.digest);
   }
 }
 
@@ -75,12 +82,17 @@ Json parse_record(const Record& record) {
 Entry read_entry(const Record& record, const SamplingParams& defaults) {
   Entry entry{.envelope = {.id = fmt::format(R"("request-{}")", record.number),
                            .number = record.number,
-                           .line = record.line}};
+                           .line = record.line,
+                           .digest = digest_of(record.text)}};
   try {
     const Json json = parse_record(record);
     const Field line(&json, "");
-    read_address(line, entry.envelope);
-    entry.content = openai::parse_request(body_of(line, entry.envelope), defaults);
+    read_address(line, record.text, entry.envelope);
+    openai::ParsedRequest parsed = openai::parse_request(body_of(line, entry.envelope), defaults);
+    for (const std::string& field : parsed.unknown_fields) {
+      entry.warnings.push_back({"ignoring the unknown field " + quote_for_error(field)});
+    }
+    entry.content = std::move(parsed);
   } catch (const Error& error) {
     entry.content = error;
   }
@@ -93,9 +105,10 @@ std::string result_line(const Envelope& envelope, const openai::Responder& respo
   const Json error =
       failed ? located_error(envelope, Error(ErrorKind::device, result.error)) : Json();
   if (!envelope.batch_form) {
-    Json response = responder.response(openai::parse_body(envelope.id), shape, result);
+    Json response = responder.response(nullptr, shape, result);
     if (failed) response["error"] = error;
-    return print_json(response) + '\n';
+    response.erase("id");  // It is written from its text, which keeps a number's digits.
+    return fmt::format("{}{},{}\n", kResultLineStart, envelope.id, print_json(response).substr(1));
   }
   const std::string id = batch_id(envelope);
   const Json response = {{"status_code", failed ? 500 : 200},
@@ -116,7 +129,9 @@ std::optional<WrittenResult> read_result_line(std::string_view line) {
     const Field result(&json, "");
     const Field id = result["custom_id"] ? result["custom_id"] : result["id"];
     const bool failed = result["error"].is_object();
-    if (!id || !(failed || result["choices"] || result["response"])) return std::nullopt;
+    const bool answers = failed || result["choices"].is_array() || result["response"].is_object();
+    const bool asks = result["prompt"] || result["messages"] || result["body"];
+    if (!id || !answers || asks) return std::nullopt;
     return WrittenResult{.id = print_json(id.json()), .failed = failed};
   } catch (const Error&) {
     return std::nullopt;

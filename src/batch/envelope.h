@@ -5,7 +5,9 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
+#include "batch/digest.h"
 #include "batch/record_splitter.h"
 #include "openai/request.h"
 #include "openai/response.h"
@@ -16,10 +18,11 @@ namespace paceline::batch {
 
 /// What a result line must say so that it can be matched with its request.
 struct Envelope {
-  /// As JSON. A request without one gets its number and a hash of itself.
+  /// As JSON. A request without one gets its number and its digest.
   std::string id;
   std::int64_t number = 0;
   std::int64_t line = 0;
+  Digest digest = 0;        ///< Of the request, however its file was saved.
   bool batch_form = false;  ///< OpenAI's Batch form, with `custom_id` and `body`.
   std::string row_start;    ///< Of a table's row: the input's own columns, as they are written.
 };
@@ -27,10 +30,17 @@ struct Envelope {
 /// Puts the request's line number before a message.
 std::string located(const Envelope& envelope, std::string_view message);
 
+/// Something that may be a mistake, but does not keep a request from running.
+struct Warning {
+  std::string text;
+  bool is_about_row = false;  ///< Worth saying for each line, and not just for the first.
+};
+
 /// A record, read.
 struct Entry {
   Envelope envelope;
   std::variant<openai::ParsedRequest, Error> content;
+  std::vector<Warning> warnings;
 };
 
 /// Throws Error for a record that is not JSON.
@@ -46,7 +56,7 @@ std::string error_line(const Envelope& envelope, const Error& error);
 inline constexpr std::string_view kResultLineStart = R"({"id":)";
 
 struct WrittenResult {
-  std::string id;  ///< As in Envelope.
+  std::string id;  ///< As JSON, with any number in it rounded to a double.
   bool failed = false;
 };
 

@@ -1,16 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
-#include <limits>
 #include <list>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
+#include <vector>
 
 #include "batch/envelope.h"
+#include "batch/job_options.h"
 #include "batch/request_file.h"
+#include "batch/result_file.h"
 #include "batch/resume.h"
 #include "batch/table.h"
 #include "batch/window.h"
@@ -18,25 +18,21 @@
 
 namespace paceline::batch {
 
-enum class Format { jsonl, text };
-
-struct JobOptions {
-  std::string input;
-  std::string output{kStandardStream};
-  std::string model_name;        ///< As responses report it.
-  std::optional<Format> format;  ///< Unset is JSON lines, or for a table as its files' names say.
-  bool resume = false;
-  std::int64_t limit = std::numeric_limits<std::int64_t>::max();  ///< Of records, kept ones too.
-  SamplingParams defaults;
-  TableOptions table;
+/// The results of an earlier run that this one has taken over so far.
+struct KeptResults {
+  std::int64_t count = 0;
+  std::int64_t failed = 0;
 };
 
-/// How far a job has come. Only `total` and `kept` count an earlier run's results.
+/// How far a job has come.
 struct Tally {
   std::optional<std::int64_t> total;
   KeptResults kept;
+  std::int64_t written = 0;  ///< All that the output has.
+  std::int64_t held = 0;     ///< Finished, and safe on the disk, but behind a slow request.
+  // The rest count only this run.
+  std::int64_t retried = 0;
   std::int64_t finished = 0;
-  std::int64_t written = 0;  ///< Less than `finished` while a slow request holds up the output.
   std::int64_t failed = 0;
   std::int64_t cut_short = 0;  ///< Those of the failed that are rows with unfinished JSON.
   std::string first_failure;
@@ -64,44 +60,61 @@ class Job {
   /// Opens and checks the files, which needs no model. It changes no existing file.
   explicit Job(JobOptions options);
 
-  /// Whether `stream` is the job's input or output file.
-  bool uses(const Stream& stream) const;
-  bool can_resume() const { return output_.is_named_file() && options_.format != Format::text; }
-  /// Returns false if the observer stopped it. `engine` must have no thread of its own.
+  /// Throws Error if writing to `stream` would harm a file that the job reads or writes.
+  void check_apart(const Stream& stream) const;
+  bool can_resume() const { return output_.is_resumable(); }
+  /// Those that it was given, for an engine without a thread of its own and with the job's date.
+  const EngineOptions& engine_options() const { return options_.engine; }
+  /// Returns false if the observer stopped it. `engine` must have been made with those options.
   bool run(Engine& engine, Observer& observer);
   const Tally& tally() const { return tally_; }
 
  private:
   struct Running {
-    RequestHandle handle;
+    std::vector<RequestHandle> handles;  ///< One, or one for each of a table's labels.
     Window::Place place;
     Envelope envelope;
     openai::ResponseShape shape;
     std::string quoted_prompt;  ///< For Format::text.
   };
 
-  bool has_input() const { return !input_.ended() && records_read_ < options_.limit; }
+  void find_earlier_results();
+  void prepare_output(Observer& observer);
+
+  bool has_input() const;
   void admit(Engine& engine, Observer& observer);
-  void submit(const Record& record, Engine& engine, Observer& observer);
-  void warn_of_unknown_fields(const openai::ParsedRequest& parsed, std::int64_t line,
-                              Observer& observer);
+  bool admit_one(Engine& engine, Observer& observer);
+  void submit(Entry entry, std::size_t bytes, Engine& engine, Observer& observer);
+  void take_over(Outcome outcome);
+
+  void collect(const openai::Responder& responder, Observer& observer);
+  void answer(const Running& request, const Result& result, const openai::Responder& responder,
+              Observer& observer);
+  void answer_with_label(const Running& request);
   void reject(Window::Place place, const Envelope& envelope, const Error& error);
-  void collect(const openai::Responder& responder);
-  std::string answer(const Running& request, const Result& result,
-                     const openai::Responder& responder);
-  void count_failure(const Envelope& envelope, std::string_view message);
+  /// `failure` is empty for a request that has not failed.
+  void finish(Window::Place place, const Envelope& envelope, std::string text,
+              std::string_view failure);
   void write_ready(Observer& observer);
+  void stop(Observer& observer);
+
+  Entry read(const Record& record) const;
+  void warn(const Envelope& envelope, const Warning& warning, Observer& observer);
 
   JobOptions options_;
   RequestFile input_;
   std::optional<Table> table_;
-  OutputStream output_;
+  ResultFile output_;
+  Fingerprint fingerprint_;
+  std::optional<EarlierResults> earlier_;  ///< Set if the job resumes.
+  bool is_unchecked_ = false;              ///< Those results came without a fingerprint.
   Tally tally_;
-  std::int64_t records_read_ = 0;
+  std::int64_t admitted_ = 0;  ///< The number of the last request that has its place.
   Window window_;
   std::list<Running> running_;
-  std::set<std::string> reported_fields_;
-  bool reported_encoding_ = false;
+  std::vector<Outcome> just_finished_;
+  std::int64_t last_finished_ = 0;       ///< The highest number that has a result.
+  std::map<std::string, int> warnings_;  ///< How often each was called for.
 };
 
 }  // namespace paceline::batch

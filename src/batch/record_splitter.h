@@ -21,6 +21,7 @@ struct Record {
   /// A delimited row has these instead of `text`.
   std::vector<std::string> cells;
   bool is_windows_1252 = false;  ///< They were, before they became UTF-8.
+  bool has_stray_quote = false;  ///< One of them starts with a quote that was taken as text.
 };
 
 /// Cuts a stream of text into records: its lines, or the elements of the one JSON array that it is.

@@ -9,7 +9,11 @@ RequestFile::RequestFile(const std::string& path) : stream_(path) { read_more({}
 bool RequestFile::extend_head() {
   // A file's end is known only from one more read, which for a pipe might never return.
   if (!std::exchange(head_is_new_, false) || stream_.is_named_file()) {
+    // Each look starts from the top, so all of them together are linear only if the head doubles.
+    const std::size_t wanted = 2 * head_.size();
     read_more(std::chrono::minutes(1));
+    while (head_.size() < wanted && read_more({})) {
+    }
   }
   return !stream_.ended();
 }
@@ -20,6 +24,7 @@ void RequestFile::split_into_rows(RowLayout layout) {
 }
 
 std::optional<Record> RequestFile::next(std::chrono::milliseconds timeout) {
+  if (peeked_) return std::exchange(peeked_, std::nullopt);
   std::optional<Record> record = split_next();
   while (!record && read_more(timeout)) record = split_next();
   ended_ = !record && stream_.ended();
@@ -30,6 +35,11 @@ std::optional<Record> RequestFile::next() {
   std::optional<Record> record;
   while (!record && !ended_) record = next(std::chrono::minutes(1));
   return record;
+}
+
+const Record* RequestFile::peek() {
+  peeked_ = next(std::chrono::milliseconds(0));
+  return peeked_ ? &*peeked_ : nullptr;
 }
 
 std::optional<std::int64_t> RequestFile::count(std::int64_t most) const {

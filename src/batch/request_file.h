@@ -30,6 +30,8 @@ class RequestFile {
   std::optional<Record> next(std::chrono::milliseconds timeout);
   /// Waits for as long as it takes; none means the end.
   std::optional<Record> next();
+  /// The record that `next` will give, if it is there without a wait.
+  const Record* peek();
   /// Whether `next` has met the end.
   bool ended() const { return ended_; }
   const Stream& stream() const { return stream_; }
@@ -48,6 +50,7 @@ class RequestFile {
   bool head_is_new_ = true;
   std::optional<RowLayout> layout_;
   std::variant<RecordSplitter, RowSplitter> splitter_;
+  std::optional<Record> peeked_;
   bool splitter_is_finished_ = false;
   bool ended_ = false;
 };

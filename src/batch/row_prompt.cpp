@@ -1,5 +1,7 @@
 #include "batch/row_prompt.h"
 
+#include <utility>
+
 #include "batch/row_splitter.h"
 
 namespace paceline::batch {
@@ -38,6 +40,25 @@ std::string RowPrompt::fill(std::span<const std::string> cells) const {
     prompt += with_plain_newlines(cells[i]) + texts_[i + 1];
   }
   return prompt;
+}
+
+RowQuestion::RowQuestion(std::string_view prompt, const std::optional<std::string>& system,
+                         std::string rule)
+    : prompt_(prompt), rule_(std::move(rule)) {
+  if (system) system_ = with_plain_newlines(trim_cell(*system));
+}
+
+Chat RowQuestion::ask(std::span<const std::string> cells) const {
+  // A model that thinks first would spend all of a row's tokens on it.
+  Chat chat{.template_kwargs_json = R"({"enable_thinking":false})"};
+  if (system_) chat.messages.push_back({"system", *system_});
+  chat.messages.push_back({"user", prompt_.fill(cells)});
+  if (rule_.empty()) return chat;
+  // In the first message, since not every template has a system role; and before the row's own
+  // text, so that all rows share it in the prefix cache.
+  std::string& first = chat.messages.front().content;
+  first = system_ ? first + "\n\n" + rule_ : rule_ + "\n\n" + first;
+  return chat;
 }
 
 std::string with_plain_newlines(std::string_view text) {

@@ -11,9 +11,6 @@
 namespace paceline::batch {
 namespace {
 
-/// As in Excel. It bounds the memory of a row of nothing but delimiters.
-constexpr std::size_t kMaxColumns = 16384;
-
 void make_utf8(Record& row) {
   const auto is_broken = [](const std::string& cell) {
     return find_invalid_utf8(cell).has_value();
@@ -30,15 +27,18 @@ void make_utf8(Record& row) {
 }  // namespace
 
 void RowSplitter::feed(std::string_view text) {
-  for (const char c : text) {
-    if (row_bytes_++ == 0) open_.line = line_;
-    take(c);
-    if (c == '\r' || (c == '\n' && previous_ != '\r')) ++line_;
-    previous_ = c;
-  }
+  unread_.assign(text.rbegin(), text.rend());
+  read_unread();
 }
 
 void RowSplitter::finish() {
+  while (state_ == State::quoted && at_.row_bytes <= max_bytes_) {
+    // The file may have been cut short, so this is more than a warning.
+    open_.problem = "a quote is never closed";
+    take_quote_as_text();
+    open_.has_stray_quote = false;
+    read_unread();
+  }
   if (state_ == State::quoted)
     open_.problem = "a quote is never closed, and takes in the rest of the file";
   end_row();
@@ -51,30 +51,74 @@ std::optional<Record> RowSplitter::next() {
   return record;
 }
 
-void RowSplitter::take(char c) {
-  const bool is_quoted = state_ == State::quoted;
-  if (c == '"' && state_ == State::plain && cell_ == " ") {  // As people type it: a, "b, c"
-    cell_.clear();
-    state_ = State::quoted;
-  } else if (c == '"' && (is_quoted || state_ == State::cell_start)) {
-    state_ = is_quoted ? State::after_quote : State::quoted;
-  } else if (!is_quoted && c == layout_.delimiter) {
-    end_cell();
-  } else if (!is_quoted && (c == '\n' || c == '\r')) {
-    end_row();
-  } else {
-    const bool is_doubled_quote = c == '"' && state_ == State::after_quote;
-    state_ = is_quoted || is_doubled_quote ? State::quoted : State::plain;
-    if (row_bytes_ <= max_bytes_) {
-      cell_ += c;
-    } else if (open_.problem.empty()) {
-      open_.problem = fmt::format("the row is larger than the limit of {} bytes", max_bytes_);
-    }
-    if (row_bytes_ == kByteOrderMark.size() && cell_ == kByteOrderMark) {
-      cell_.clear();
-      state_ = State::cell_start;
-    }
+void RowSplitter::read_unread() {
+  while (!unread_.empty()) {
+    const char c = unread_.back();
+    unread_.pop_back();
+    if (at_.row_bytes++ == 0) open_.line = at_.line;
+    if (c == '\r' || (c == '\n' && at_.previous != '\r')) ++at_.line;
+    at_.previous = c;
+    take(c);
   }
+}
+
+void RowSplitter::take(char c) {
+  if (state_ != State::quoted && ends_cell(c)) {
+    return c == layout_.delimiter ? end_cell() : end_row();
+  }
+  if (state_ != State::cell_start && state_ != State::plain) return take_in_quotes(c);
+  if (c == '"' && (state_ == State::cell_start || cell_ == " ")) {  // As people type: a, "b, c"
+    at_quote_ = at_;
+    up_to_quote_ = std::exchange(cell_, {}) + c;
+    since_quote_.clear();
+    state_ = State::quoted;
+    return;
+  }
+  state_ = State::plain;
+  append(c);
+  if (at_.row_bytes == kByteOrderMark.size() && cell_ == kByteOrderMark) {
+    cell_.clear();
+    state_ = State::cell_start;
+  }
+}
+
+void RowSplitter::take_in_quotes(char c) {
+  const bool can_go_back = at_.row_bytes <= max_bytes_;
+  if (can_go_back) since_quote_ += c;
+  if (state_ == State::quoted && c == '"') {
+    state_ = State::after_quote;
+  } else if (state_ == State::quoted || (state_ == State::after_quote && c == '"')) {
+    state_ = State::quoted;
+    append(c);
+  } else if (c != ' ' && can_go_back) {
+    take_quote_as_text();
+  } else {
+    state_ = State::closed;
+    append(c);
+  }
+}
+
+void RowSplitter::append(char c) {
+  if (at_.row_bytes <= max_bytes_) {
+    cell_ += c;
+  } else if (open_.problem.empty()) {
+    open_.problem = fmt::format("the row is larger than the limit of {} bytes{}", max_bytes_,
+                                state_ == State::quoted ? "; is a quote left open?" : "");
+  }
+}
+
+// No quote in the text that is put back, but its last, can open a cell and leave it open. So the
+// whole file is still read in linear time.
+void RowSplitter::take_quote_as_text() {
+  unread_.append(since_quote_.rbegin(), since_quote_.rend());
+  cell_ = up_to_quote_;
+  at_ = at_quote_;
+  state_ = State::plain;
+  open_.has_stray_quote = true;
+}
+
+bool RowSplitter::ends_cell(char c) const {
+  return c == layout_.delimiter || c == '\n' || c == '\r';
 }
 
 void RowSplitter::end_cell() {
@@ -89,7 +133,7 @@ void RowSplitter::end_cell() {
 
 void RowSplitter::end_row() {
   end_cell();
-  row_bytes_ = 0;
+  at_.row_bytes = 0;
   Record row = std::exchange(open_, {});
   if (row.line <= layout_.header_line) return;
   make_utf8(row);

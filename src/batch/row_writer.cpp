@@ -3,11 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <utility>
 
+#include "batch/exact_json.h"
 #include "batch/row_splitter.h"
+#include "openai/json.h"
 
 namespace paceline::batch {
 namespace {
@@ -20,25 +23,24 @@ std::string quoted_cell(std::string_view text) {
   return quoted + '"';
 }
 
-/// Quotes do not keep a spreadsheet from running a formula. An apostrophe does.
-std::string disarmed(std::string text) {
-  const std::string_view shown = trim_cell(text);
-  if (shown.find_first_of("=+-@") != 0) return text;
-  const bool is_number = shown.starts_with('-') && shown.size() > 1 &&
-                         shown.find_first_not_of("0123456789.", 1) == shown.npos;
-  return is_number ? std::move(text) : '\'' + text;
-}
-
-std::string unused_name(const std::string& name, std::set<std::string>& used) {
-  std::string candidate = name;
-  for (int number = 2; !used.insert(candidate).second; ++number) {
-    candidate = fmt::format("{}_{}", name, number);
+/// Gives a name that is taken a number.
+class NameGiver {
+ public:
+  std::string unused(const std::string& name) {
+    int& number = last_numbers_.try_emplace(name, 1).first->second;
+    std::string candidate = name;
+    while (!used_.insert(candidate).second) candidate = fmt::format("{}_{}", name, ++number);
+    return candidate;
   }
-  return candidate;
-}
 
-std::string json_member(const std::string& key, const openai::Json& value) {
-  return openai::print_json(key) + ':' + openai::print_json(value);
+ private:
+  std::set<std::string> used_;
+  /// Or thousands of columns without a name would each try every number from 2.
+  std::map<std::string, int> last_numbers_;
+};
+
+std::string json_member(const std::string& key, std::string_view value) {
+  return fmt::format("{}:{}", openai::print_json(key), value);
 }
 
 }  // namespace
@@ -46,14 +48,16 @@ std::string json_member(const std::string& key, const openai::Json& value) {
 RowWriter::RowWriter(std::optional<char> delimiter, std::vector<std::string> columns,
                      std::span<const std::string> added)
     : delimiter_(delimiter), columns_(std::move(columns)) {
-  std::set<std::string> used;
+  NameGiver names;
   for (std::string& column : columns_) {
-    std::string key = unused_name(column, used);
+    std::string key = names.unused(column);
     if (is_json()) column = std::move(key);  // An object cannot have a name twice.
   }
   // From the end, so that `error` keeps its name beside a schema's property of that name.
   added_.resize(added.size());
-  for (std::size_t i = added.size(); i-- > 0;) added_[i] = unused_name(added[i], used);
+  for (std::size_t i = added.size(); i-- > 0;) {
+    added_[i] = names.unused(is_json() ? added[i] : disarmed(added[i]));
+  }
 }
 
 std::string RowWriter::heading() const {
@@ -66,7 +70,8 @@ std::string RowWriter::heading() const {
 std::string RowWriter::row_start(std::span<const std::string> cells) const {
   std::string start = is_json() ? "{" : "";
   for (std::size_t i = 0; i < cells.size(); ++i) {
-    start += is_json() ? json_member(columns_[i], cells[i]) : quoted_cell(cells[i]);
+    start +=
+        is_json() ? json_member(columns_[i], openai::print_json(cells[i])) : quoted_cell(cells[i]);
     start += delimiter_.value_or(',');
   }
   return start;
@@ -79,16 +84,11 @@ std::string RowWriter::object_start(std::string_view object) {
   return start == "{" ? start : start + ',';
 }
 
-std::string RowWriter::row_end(const openai::Json& values) const {
+std::string RowWriter::row_end(std::span<const std::string> values) const {
   std::string end;
   for (std::size_t i = 0; i < added_.size(); ++i) {
-    const openai::Json& value = values[i];
     if (i > 0) end += delimiter_.value_or(',');
-    if (is_json()) {
-      end += json_member(added_[i], value);
-    } else {
-      end += quoted_cell(value.is_string() ? disarmed(cell_text(value)) : cell_text(value));
-    }
+    end += is_json() ? json_member(added_[i], values[i]) : quoted_cell(sheet_cell(values[i]));
   }
   return end + (is_json() ? "}\n" : "\n");
 }
@@ -103,9 +103,16 @@ bool RowWriter::has_error(std::string_view line) const {
   return !line.ends_with(is_json() ? ":null}\n" : std::string{*delimiter_, '\n'});
 }
 
-std::string cell_text(const openai::Json& value) {
-  if (value.is_null()) return {};
-  return value.is_string() ? value.get<std::string>() : openai::print_json(value);
+std::string disarmed(std::string text) {
+  const std::string_view shown = trim_cell(text);
+  if (shown.find_first_of("=+-@") != 0) return text;
+  const bool is_number = shown.starts_with('-') && shown.size() > 1 &&
+                         shown.find_first_not_of("0123456789.", 1) == shown.npos;
+  return is_number ? std::move(text) : '\'' + text;
+}
+
+std::string sheet_cell(const std::string& json) {
+  return json.starts_with('"') ? disarmed(cell_text(json)) : cell_text(json);
 }
 
 }  // namespace paceline::batch

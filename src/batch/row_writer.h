@@ -6,8 +6,6 @@
 #include <string_view>
 #include <vector>
 
-#include "openai/json.h"
-
 namespace paceline::batch {
 
 /// Writes a table as CSV, TSV or JSON lines. A row is its start, which repeats the input, and its
@@ -27,8 +25,8 @@ class RowWriter {
   std::string row_start(std::span<const std::string> cells) const;
   /// For JSON: the text of a valid object, whose members are kept as they were written.
   static std::string object_start(std::string_view object);
-  /// One value for each added column, in an array. With the line's end.
-  std::string row_end(const openai::Json& values) const;
+  /// One value for each added column, as compact JSON. With the line's end.
+  std::string row_end(std::span<const std::string> values) const;
 
   /// False for a line of JSON that lacks an added column, and so is some other job's.
   bool may_have_ended(std::string_view line) const;
@@ -41,7 +39,9 @@ class RowWriter {
   std::vector<std::string> added_;
 };
 
-/// A string's own text, nothing for a null, and JSON for anything else.
-std::string cell_text(const openai::Json& value);
+/// With an apostrophe before what a spreadsheet would run as a formula. Quotes do not prevent that.
+std::string disarmed(std::string text);
+/// The cell of a CSV that shows a value, which is compact JSON.
+std::string sheet_cell(const std::string& json);
 
 }  // namespace paceline::batch

@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdio>
+#include <fstream>
 
 #include "support/error.h"
 
@@ -19,6 +21,10 @@ std::optional<struct stat> regular_file_status(int descriptor) {
   struct stat status {};
   if (::fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) return std::nullopt;
   return status;
+}
+
+bool is_one_file(const struct stat& one, const struct stat& other) {
+  return one.st_dev == other.st_dev && one.st_ino == other.st_ino;
 }
 
 /// A parent process may have left a shared pipe non-blocking.
@@ -51,7 +57,13 @@ bool Stream::is_named_file() const { return file_ && regular_file_status(descrip
 bool Stream::is_same_file(const Stream& other) const {
   const auto mine = regular_file_status(descriptor_);
   const auto theirs = regular_file_status(other.descriptor_);
-  return mine && theirs && mine->st_dev == theirs->st_dev && mine->st_ino == theirs->st_ino;
+  return mine && theirs && is_one_file(*mine, *theirs);
+}
+
+bool Stream::is_file_at(const std::string& path) const {
+  const auto mine = regular_file_status(descriptor_);
+  struct stat theirs {};
+  return mine && ::stat(path.c_str(), &theirs) == 0 && is_one_file(*mine, theirs);
 }
 
 bool Stream::wait_until_ready(short event, std::chrono::milliseconds timeout) const {
@@ -113,6 +125,46 @@ void OutputStream::write_text(std::string_view text) {
   } else {
     write(text);
   }
+}
+
+void OutputStream::sync() {
+  // EINVAL is a file system that cannot.
+  if (::fsync(descriptor()) != 0 && errno != EINVAL) {
+    fail(ErrorKind::io, "cannot write {}: {}", name(), describe_errno(errno));
+  }
+}
+
+void OutputStream::take_permissions(const Stream& other) {
+  // It fails only on a file system without permissions.
+  if (const auto status = regular_file_status(other.descriptor_)) {
+    ::fchmod(descriptor(), status->st_mode & 0666U);
+  }
+}
+
+void replace_file(const std::string& path, const Stream& like,
+                  const std::function<void(OutputStream&)>& fill) {
+  OutputStream file(path + ".part");
+  try {
+    file.take_permissions(like);
+    file.cut(0);
+    fill(file);
+    file.sync();
+    if (std::rename(file.name().c_str(), path.c_str()) != 0) {
+      fail(ErrorKind::io, "cannot write {}: {}", path, describe_errno(errno));
+    }
+  } catch (const Error&) {
+    ::unlink(file.name().c_str());
+    throw;
+  }
+}
+
+std::string read_part(const std::string& path, std::uint64_t offset, std::uint64_t size) {
+  std::string bytes(size, '\0');
+  std::ifstream file(path, std::ios::binary);
+  if (!file.seekg(static_cast<std::streamoff>(offset)).read(bytes.data(), std::ssize(bytes))) {
+    fail(ErrorKind::io, "cannot read {}: it has changed while the job ran", path);
+  }
+  return bytes;
 }
 
 }  // namespace paceline::batch

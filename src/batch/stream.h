@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -21,6 +22,7 @@ class Stream {
   bool is_named_file() const;
   /// Whether both are one regular file, under whatever names.
   bool is_same_file(const Stream& other) const;
+  bool is_file_at(const std::string& path) const;
 
  protected:
   Stream(const std::string& path, int flags);
@@ -29,6 +31,8 @@ class Stream {
   bool wait_until_ready(short event, std::chrono::milliseconds timeout) const;
 
  private:
+  friend class OutputStream;
+
   std::optional<FileDescriptor> file_;
   int descriptor_;
   std::string name_;
@@ -59,6 +63,18 @@ class OutputStream : public Stream {
   void write(std::string_view bytes);
   /// For a user's or a model's text: a terminal is shown control characters, and obeys none.
   void write_text(std::string_view text);
+  /// Returns once what was written is on the disk itself.
+  void sync();
+  /// So that results which only their owner may read stay so in the files beside them.
+  void take_permissions(const Stream& other);
 };
+
+/// Has `fill` write a file with the permissions of `like`, which then takes the place of `path` in
+/// one step.
+void replace_file(const std::string& path, const Stream& like,
+                  const std::function<void(OutputStream&)>& fill);
+
+/// Throws Error unless the file has these bytes.
+std::string read_part(const std::string& path, std::uint64_t offset, std::uint64_t size);
 
 }  // namespace paceline::batch

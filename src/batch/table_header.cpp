@@ -111,6 +111,10 @@ void add_keys(const Record& record, std::set<std::string>& known, std::vector<st
 
 bool starts_as_json(std::string_view head) {
   if (head.starts_with(kByteOrderMark)) head.remove_prefix(kByteOrderMark.size());
+  // A comment or a Markdown fence above the objects is a bad row, and not a CSV's header.
+  while (head.starts_with('#') || head.starts_with("//") || head.starts_with("```")) {
+    head.remove_prefix(std::min(head.find('\n'), head.size() - 1) + 1);
+  }
   const std::size_t first = head.find_first_not_of(" \t\r\n[");
   return first != head.npos && head[first] == '{';
 }
@@ -155,13 +159,30 @@ void check_header(const TableHeader& header, std::span<const std::string> wanted
 
 }  // namespace
 
+void check_not_a_workbook(const RequestFile& input) {
+  const std::string_view head = input.head();
+  const std::string& file = input.stream().name();
+  if (head.starts_with("PK\3\4")) {
+    fail(ErrorKind::io, "{} is a workbook or an archive: save a workbook as CSV, or for xlsx {}",
+         file, kTablesExtraAdvice);
+  }
+  if (head.starts_with("PAR1\x15")) {
+    fail(ErrorKind::io, "{} is Parquet: {}", file, kTablesExtraAdvice);
+  }
+  if (head.starts_with("\xD0\xCF\x11\xE0")) {
+    fail(ErrorKind::io, "{} is an old or encrypted workbook: save it as CSV, or as a plain xlsx",
+         file);
+  }
+}
+
 TableHeader read_header(RequestFile& input, std::span<const std::string> wanted) {
   const std::string& file = input.stream().name();
   HeaderGuess guess;
   for (bool is_all = false; !is_all;) {
     is_all = !input.extend_head();
     const std::string_view head = input.head();
-    if (head.starts_with("PK\3\4") || head.substr(0, 16).find('\0') != head.npos) {
+    check_not_a_workbook(input);
+    if (head.substr(0, 16).find('\0') != head.npos) {
       fail(ErrorKind::io, "{} is not text; save a workbook as CSV first", file);
     }
     guess = guess_header(head, is_all, wanted);
@@ -178,7 +199,12 @@ TableHeader read_header(RequestFile& input, std::span<const std::string> wanted)
 void add_all_keys(const std::string& path, std::vector<std::string>& columns) {
   std::set<std::string> known(columns.begin(), columns.end());
   RequestFile file(path);
-  while (const std::optional<Record> record = file.next()) add_keys(*record, known, columns);
+  while (const std::optional<Record> record = file.next()) {
+    add_keys(*record, known, columns);
+    if (columns.size() <= kMaxColumns) continue;
+    fail(ErrorKind::io, "by line {}, {} has more keys than the limit of {} columns; write .jsonl",
+         record->line, path, kMaxColumns);
+  }
 }
 
 std::vector<std::size_t> find_columns(std::span<const std::string> columns,

@@ -18,6 +18,12 @@ struct TableHeader {
   bool has_byte_order_mark = false;
 };
 
+inline constexpr const char* kTablesExtraAdvice =
+    "use the command of the Python package, from `pip install '.[tables]'` in Paceline's source";
+
+/// Throws Error, saying what can read it, for a file that starts as xlsx, xls or Parquet does.
+void check_not_a_workbook(const RequestFile& input);
+
 /// Finds the header that has the `wanted` columns, below any title and with whatever delimiter,
 /// and leaves `input` at the first row. Throws Error, listing the columns, if there is none.
 TableHeader read_header(RequestFile& input, std::span<const std::string> wanted);

@@ -35,6 +35,10 @@ std::string result_text(const Envelope& envelope, const Result& result) {
   return text + (result.error.empty() ? "\n" : error_text(envelope, result.error));
 }
 
+std::string verdict_text(const Verdict& verdict) {
+  return fmt::format("{} [probability {:.2f}]\n\n", verdict.label, verdict.probability);
+}
+
 std::string error_text(const Envelope& envelope, std::string_view message) {
   return fmt::format("[error] {}\n\n", located(envelope, message));
 }

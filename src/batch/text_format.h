@@ -3,6 +3,7 @@
 #include <string>
 
 #include "batch/envelope.h"
+#include "batch/labels.h"
 #include "paceline/engine.h"
 
 // Results for people to read.
@@ -13,6 +14,7 @@ namespace paceline::batch {
 std::string quote_prompt(const Prompt& prompt, const Tokenizer& tokenizer);
 
 std::string result_text(const Envelope& envelope, const Result& result);
+std::string verdict_text(const Verdict& verdict);
 std::string error_text(const Envelope& envelope, std::string_view message);
 
 }  // namespace paceline::batch

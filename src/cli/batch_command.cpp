@@ -29,28 +29,42 @@ class ConsoleObserver final : public batch::Observer {
   Stopwatch stopwatch_;
 };
 
-void report_kept(const batch::KeptResults& kept, Console& console) {
-  if (kept.count == 0) return;
-  console.say(fmt::format("Resuming after result {}{}", kept.count,
-                          kept.failed > 0 ? fmt::format("; {} had failed", kept.failed) : ""));
+void report_resumption(const batch::Tally& tally, Console& console) {
+  if (tally.kept.count + tally.held + tally.retried == 0) return;
+  std::string line = fmt::format("Resuming after result {}", tally.kept.count);
+  if (tally.held > 0) line += fmt::format(", with {} later ones kept", tally.held);
+  if (tally.kept.failed > 0) line += fmt::format("; {} had failed", tally.kept.failed);
+  if (tally.retried > 0) line += fmt::format("; retrying {} that had failed", tally.retried);
+  console.say(line);
+}
+
+void report_what_is_left(const batch::Job& job, bool complete, Console& console) {
+  const batch::Tally& tally = job.tally();
+  if (tally.failed > 0) console.complain(tally.first_failure);
+  if (!complete) {
+    console.complain(
+        fmt::format("interrupted after result {}{}{}", tally.written,
+                    tally.held > 0 ? fmt::format(", with {} later ones kept", tally.held) : "",
+                    job.can_resume() ? "; add --resume to carry on" : ""));
+  } else if (tally.failed + tally.kept.failed > 0 && job.can_resume()) {
+    console.complain("add --retry-failed to run only the failed ones again");
+  }
 }
 
 }  // namespace
 
-int run_batch(ModelArguments model, BatchArguments arguments, Console& console) {
+int run_batch(const ModelArguments& model, BatchArguments arguments, Console& console) {
   // Whatever can be wrong with the files is found before the wait for the model.
   arguments.job.model_name = model.name;
+  arguments.job.engine = model.options;
   batch::Job job(std::move(arguments.job));
   std::optional<batch::OutputStream> stats;
-  if (!arguments.stats_path.empty() && job.uses(stats.emplace(arguments.stats_path))) {
-    fail(ErrorKind::invalid_argument, "--stats would write over {}", arguments.stats_path);
-  }
+  if (!arguments.stats_path.empty()) job.check_apart(stats.emplace(arguments.stats_path));
   const batch::Tally& tally = job.tally();
-  report_kept(tally.kept, console);
+  report_resumption(tally, console);
 
   const Stopwatch loading;
-  model.options.own_thread = false;
-  Engine engine(model.name, model.options);
+  Engine engine(model.name, job.engine_options());
   const double load_seconds = loading.seconds();
 
   ConsoleObserver observer(console, engine);
@@ -58,13 +72,9 @@ int run_batch(ModelArguments model, BatchArguments arguments, Console& console) 
   const BatchFigures figures = observer.figures(tally);
   if (stats) {
     stats->cut(0);
-    stats->write(stats_json(figures, load_seconds));
+    stats->write(stats_json(figures, load_seconds, complete));
   }
-  if (tally.failed > 0) console.complain(tally.first_failure);
-  if (!complete) {
-    console.complain(fmt::format("interrupted after result {}{}", tally.kept.count + tally.written,
-                                 job.can_resume() ? "; add --resume to carry on" : ""));
-  }
+  report_what_is_left(job, complete, console);
   console.say(describe_batch(figures));
   return complete && tally.failed + tally.kept.failed == 0 ? kSucceeded : kFailed;
 }

@@ -38,7 +38,7 @@ struct BatchArguments {
 
 int run_generate(const ModelArguments& model, const GenerateArguments& arguments, Console& console);
 int run_chat(const ModelArguments& model, const ChatArguments& arguments, Console& console);
-int run_batch(ModelArguments model, BatchArguments arguments, Console& console);
+int run_batch(const ModelArguments& model, BatchArguments arguments, Console& console);
 int run_tokenize(const ModelArguments& model);
 int run_bench(const ModelArguments& model, Console& console);
 

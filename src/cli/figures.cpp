@@ -87,7 +87,7 @@ std::string describe_batch(const BatchFigures& figures) {
   return line;
 }
 
-std::string stats_json(const BatchFigures& figures, double load_seconds) {
+std::string stats_json(const BatchFigures& figures, double load_seconds, bool complete) {
   const auto& [tally, stats, seconds] = figures;
   std::string details;
   for (const auto& [detail, count] : tally.finish_details) {
@@ -96,10 +96,11 @@ std::string stats_json(const BatchFigures& figures, double load_seconds) {
   return fmt::format(
       R"({{"load_seconds":{:.6f},"seconds":{:.6f},"prompt_tokens":{},"generated_tokens":{},)"
       R"("steps":{},"rows":{},"preemptions":{},"drafted_tokens":{},"accepted_tokens":{},)"
-      R"("finish_details":{{{}}}}})"
+      R"("finish_details":{{{}}}{}}})"
       "\n",
       load_seconds, seconds, stats.prompt_tokens, stats.generated_tokens, stats.steps, stats.rows,
-      stats.preemptions, stats.drafted_tokens, stats.accepted_tokens, details);
+      stats.preemptions, stats.drafted_tokens, stats.accepted_tokens, details,
+      complete ? "" : R"(,"interrupted":true)");
 }
 
 }  // namespace paceline::cli

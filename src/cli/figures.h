@@ -31,6 +31,6 @@ struct BatchFigures {
 
 std::string describe_progress(const BatchFigures& figures);
 std::string describe_batch(const BatchFigures& figures);
-std::string stats_json(const BatchFigures& figures, double load_seconds);
+std::string stats_json(const BatchFigures& figures, double load_seconds, bool complete);
 
 }  // namespace paceline::cli

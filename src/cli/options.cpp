@@ -10,6 +10,7 @@
 #include "options/flags.h"
 #include "options/parsing.h"
 #include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::cli {
 namespace {
@@ -46,6 +47,25 @@ Option required(Option option) {
   return option;
 }
 
+Option input_file(Option option) {
+  option.names_input = true;
+  return option;
+}
+
+/// As one row of a CSV, so that a label in quotes may hold a comma.
+std::vector<std::string> split_labels(Text list) {
+  batch::RowSplitter splitter({.delimiter = ','});
+  require_utf8(list, "text");
+  splitter.feed(list);
+  splitter.finish();
+  std::optional<batch::Record> row = splitter.next();
+  if (!row || !row->problem.empty() || splitter.next()) {
+    fail(ErrorKind::invalid_argument, "must be one line of labels with commas between, not {}",
+         quote_for_error(list));
+  }
+  return std::move(row->cells);
+}
+
 std::string read_filled_file(Text path) {
   std::string source = read_text(path);
   if (source.empty()) fail(ErrorKind::invalid_argument, "names the empty file {}", path);
@@ -71,7 +91,13 @@ Option row_option(const OptionRow<Owner>& row, Owner& owner) {
   const auto check = [&row, &owner, name = flag.name] {
     check_value(name, row.spec, row.member.get(owner));
   };
-  return {flag.name, flag.value, help_line(flag), set, check};
+  return {flag.name,
+          flag.value,
+          help_line(flag),
+          set,
+          check,
+          /*required=*/false,
+          /*names_input=*/row.spec.type == OptionType::file_text};
 }
 
 template <class Owner>
@@ -105,9 +131,11 @@ Options generate_options(GenerateArguments& generate) {
 Options batch_options(BatchArguments& batch) {
   batch::JobOptions& job = batch.job;
   return {
-      required(text("-i,--input", "FILE", job.input, "Requests, one a line; - is standard input")),
+      required(input_file(
+          text("-i,--input", "FILE", job.input, "Requests, one a line; - is standard input"))),
       text("-o,--output", "FILE", job.output, "Results (default: -, standard output)"),
       flag("--resume", job.resume, true, "Keep the output's whole lines, run the rest"),
+      flag("--retry-failed", job.retry_failed, true, "As --resume, and run the failed ones again"),
       integer("--limit", job.limit, 0, "Run only the first N requests"),
       choice<batch::Format>("--format", job.format,
                             {{"jsonl", batch::Format::jsonl}, {"text", batch::Format::text}},
@@ -130,10 +158,12 @@ Options serve_options(server::ServerOptions& serve) {
 Options table_options(batch::TableOptions& table) {
   return {
       text("--prompt", "TEXT", table.prompt, "Ask this of each row; {Column} is its cell"),
-      {"--system-file", "FILE", "The system message for every row",
-       [&table](Text given) { table.system = read_filled_file(given); }},
-      {"--json-schema", "FILE", "Answers follow it, and its properties become columns",
-       [&table](Text given) { table.json_schema = read_filled_file(given); }},
+      input_file({"--system-file", "FILE", "The system message for every row",
+                  [&table](Text given) { table.system = read_filled_file(given); }}),
+      input_file({"--json-schema", "FILE", "Answers follow it, and its properties become columns",
+                  [&table](Text given) { table.json_schema = read_filled_file(given); }}),
+      {"--choices", "A,B,C", "Answer with one of these, and give its probability",
+       [&table](Text given) { table.choices = split_labels(given); }},
   };
 }
 

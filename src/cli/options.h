@@ -21,6 +21,7 @@ struct Option {
   /// Called once every value is set, since the last one counts. May be empty.
   std::function<void()> check;
   bool required = false;
+  bool names_input = false;  ///< Its value is a file that the command reads.
 };
 
 using Options = std::vector<Option>;

@@ -41,7 +41,8 @@ Examples:
   paceline batch HuggingFaceTB/SmolLM2-360M-Instruct -i in.jsonl -o out.jsonl
   paceline batch ./model -i in.jsonl -o out.jsonl --resume
   paceline batch ./model -i in.jsonl --limit 5 --max-tokens 100 --format text
-  paceline batch ./model -i in.csv -o out.csv --prompt 'Classify: {Body}' --json-schema s.json)";
+  paceline batch ./model -i in.csv -o out.csv --prompt 'Classify: {Body}' --json-schema s.json
+  paceline batch ./model -i in.csv -o out.csv --prompt 'Is this urgent? {Body}' --choices yes,no)";
 
 constexpr const char* kServeExamples =
     R"(Point an OpenAI client at http://127.0.0.1:8000/v1, or a browser at http://127.0.0.1:8000.
@@ -101,7 +102,10 @@ class CommandLine {
       refuse_call(error.what());
     }
     for (const auto& [parsed, option] : declared_) {
-      for (const std::string& value : parsed->results()) set_option(option, value);
+      for (const std::string& value : parsed->results()) {
+        set_option(option, value);
+        if (option.names_input) batch_.job.option_files.push_back(value);
+      }
       if (parsed->count() > 0 && option.check) option.check();
     }
     if (chosen_) return chosen_();

@@ -52,7 +52,8 @@ def test_help_has_an_example_and_the_manual_has_every_option(paceline, request, 
     done = run(paceline, command, "--help")
     assert done.returncode == 0
     assert f"paceline {command} HuggingFaceTB/" in done.stdout
-    manual = (request.path.parents[2] / "docs" / "commands.md").read_text()
+    docs = request.path.parents[2] / "docs"
+    manual = (docs / "commands.md").read_text() + (docs / "batch.md").read_text()
     option = re.compile(r"--[a-z][a-z-]*")
     assert set(option.findall(done.stdout)) <= set(option.findall(manual))
 

@@ -182,7 +182,7 @@ def test_other_mistakes_are_named_before_the_model_loads(table, paceline, tmp_pa
     ("bad", "kept", "error"),
     [
         (b"9,a,b,c\n", ["9", "a", "b,c"], "4 cells but the header has 3"),
-        (b'9,"open\n10,b\n', ["9", "open\n10,b\n", ""], "a quote is never closed"),
+        (b'9,"open\n', ["9", '"open', ""], "a quote is never closed"),
         (b"9,\x81,\n", ["9", "\ufffd", ""], "neither UTF-8 nor Windows-1252"),
         (b"9,%b,\n" % (b"x " * 600), ["9", "x " * 600, ""], "maximum context length"),
     ],
