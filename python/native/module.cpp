@@ -13,6 +13,7 @@
 #include <thread>
 #include <variant>
 
+#include "chooser.h"
 #include "doorbell.h"
 #include "gil.h"
 #include "options.h"
@@ -283,4 +284,5 @@ NB_MODULE(_native, module) {
   module.def("option_tables", &paceline::python::option_tables);
   paceline::python::bind_tokenizer(module);
   paceline::python::bind_engine(module);
+  paceline::python::bind_chooser(module);
 }

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
+from ._choosing import choose
 from ._json import wrong_type
 from ._loaded import LoadedModel
 from ._news import Courier
@@ -29,6 +30,8 @@ from .sampling_params import BeamSearchParams, SamplingParams
 
 # Requests to a call of the extension. Ctrl-C is handled between calls.
 _SUBMIT_TOGETHER = 64
+
+_Frame = TypeVar("_Frame")
 
 
 class LLM(LoadedModel):
@@ -102,6 +105,33 @@ class LLM(LoadedModel):
             raise wrong_type("params", "a BeamSearchParams", params)
         results = self.generate(prompts, params._sampling_params(), use_tqdm=use_tqdm)
         return [BeamSearchOutput(self._beams(result)) for result in results]
+
+    def choose(
+        self,
+        frame: _Frame,
+        prompt: str,
+        choices: Sequence[str],
+        *,
+        system: str | None = None,
+        use_tqdm: bool = True,
+    ) -> _Frame:
+        """Answers `prompt` for each row with one of `choices`, as `paceline batch --choices` does.
+
+        `frame` is a pandas DataFrame, an Arrow table or a dict of columns, and `{Column}` in the
+        prompt stands for a row's cell. Returns a new one with the further columns `output`,
+        `probability` (among the choices), `finish_detail` and `error`. A bad row gets an `error`.
+        """
+        line = StatusLine()
+
+        def show(done: int, total: int) -> None:
+            if use_tqdm and (done == total or line.is_due()):
+                line.show(done, total, f"{done:,}/{total:,}")
+
+        try:
+            answered: _Frame = choose(self, frame, prompt, choices, system, show)
+        finally:
+            line.end()
+        return answered
 
     def stream(self, prompt: Prompt, sampling_params: SamplingParams | None = None) -> Stream:
         """Starts one request. Read its pieces with `for` or `async for`."""
