@@ -25,7 +25,11 @@ def command_path() -> Path:
 
 
 def main() -> None:
-    """Becomes the command."""
+    """Becomes the command, or for xlsx and Parquet runs it."""
+    from ._table_command import TypedJob  # Not for every `import paceline`.
+
+    if job := TypedJob.of(sys.argv[1:]):
+        sys.exit(job.run(command_path()))
     # Python ignores these, and the command would inherit that.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
