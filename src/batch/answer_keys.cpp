@@ -27,7 +27,7 @@ class KeyFinder {
     search({"allOf"});
     // A schema that is nothing but alternatives may describe something other than an object.
     if (keys_.names.empty()) return keys_;
-    search({"allOf", "anyOf", "oneOf"});
+    search({"allOf", "anyOf", "oneOf", "then", "else", "dependentSchemas"});
     for (const Field& part : parts_) {
       const Field required = part["required"];
       for (std::size_t i = 0; required.is_array() && i < required.size(); ++i) {
@@ -39,14 +39,18 @@ class KeyFinder {
 
  private:
   /// A loop and not recursion, since references can form a chain of any length.
-  void search(std::initializer_list<const char*> combiners) {
+  void search(std::initializer_list<std::string_view> keywords) {
     for (std::size_t next = 0; next < parts_.size();) {
       const Field part = parts_[next++];
       add_properties(part);
       visit(referenced(part));
-      for (const char* combiner : combiners) {
-        const Field list = part[combiner];
-        for (std::size_t i = 0; list.is_array() && i < list.size(); ++i) visit(list.at(i));
+      for (const std::string_view keyword : keywords) {
+        const Field value = part[std::string(keyword)];
+        if (keyword == "then" || keyword == "else") {
+          visit(value);
+        } else if (value) {
+          for (const Json& schema : value.json()) visit({&schema, ""});
+        }
       }
     }
   }

@@ -252,6 +252,7 @@ void Job::answer(const Running& request, const Result& result, const openai::Res
   } else {
     TableRow row = table_->answered_row(envelope, request.shape, result);
     for (const Warning& warning : row.warnings) warn(envelope, warning, observer);
+    failure = std::move(row.error);
     if (row.is_cut) {
       ++tally_.cut_short;
       failure = "the JSON was cut short; a larger --max-tokens gives it room";

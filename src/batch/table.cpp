@@ -245,27 +245,28 @@ TableRow Table::answered_row(const Envelope& envelope, const openai::ResponseSha
                              const Result& result) const {
   const Choice& choice = result.choices.front();
   const std::string answer = openai::read_reply(shape.reply, choice).content;
-  TableRow out;
-  std::string error = result.error;
+  TableRow out{.error = result.error};
+  std::string& error = out.error;
   std::vector<std::string> values;
   if (!params_.constraint) {
     values = {openai::print_json(answer)};
-  } else if (is_finished_json(answer, choice.finish)) {
-    values = answer_values(answer, out);
-  } else if (error.empty()) {
-    out.is_cut = true;
-    error = fmt::format("the JSON was cut short by {}: {}", to_string(choice.finish), choice.text);
+  } else if (!is_finished_json(answer, choice.finish)) {
+    out.is_cut = error.empty();
+    if (out.is_cut) {
+      error = fmt::format("the JSON was cut short by {}: {}", to_string(choice.finish), answer);
+    }
+  } else if (const std::string json = compact_json(answer); keys_.names.empty()) {
+    values = {json};
+  } else if (json.starts_with('{') || json == kNull) {
+    values = answer_values(json, out);
+  } else {
+    error = R"(the answer is no object, which "type": "object" in the schema prevents: )" + json;
   }
   out.line = row(envelope, std::move(values), choice.finish, error);
   return out;
 }
 
 std::vector<std::string> Table::answer_values(std::string_view json, TableRow& row) const {
-  std::string whole = compact_json(json);
-  if (keys_.names.empty()) return {std::move(whole)};
-  if (!whole.starts_with('{') && whole != kNull) {
-    row.warnings.push_back({"the answer is not an object, so no column holds it", true});
-  }
   std::map<std::string, std::string> unplaced;
   for (JsonMember& member : json_members(json)) unplaced[member.key] = std::move(member.value);
   std::vector<std::string> values;

@@ -25,6 +25,7 @@ inline constexpr const char* kFinishColumn = "finish_detail";
 /// A finished row.
 struct TableRow {
   std::string line;
+  std::string error;
   bool is_cut = false;  ///< Its JSON did not end.
   std::vector<Warning> warnings;
 };
@@ -64,7 +65,7 @@ class Table {
   /// Each sets the start of the output row, and returns the cells that the prompt takes.
   std::vector<std::string> read_cells(const Record& record, Entry& entry) const;
   std::vector<std::string> read_object(const Record& record, Envelope& envelope) const;
-  /// `json` is a whole answer under the schema.
+  /// One for each of the schema's keys, from an answer that is an object.
   std::vector<std::string> answer_values(std::string_view json, TableRow& row) const;
   /// `values` are JSON, for the first of the answer's columns.
   std::string row(const Envelope& envelope, std::vector<std::string> values, FinishDetail finish,

@@ -91,8 +91,10 @@ TEST(AnswerKeys, AreFoundWhereverTheSchemaNamesThem) {
       "properties": {"own": {"properties": {"nested": {}}}}, "required": ["own", "bare"],
       "allOf": [{"$ref": "#/$defs/a~1b"}, true, {"properties": {"own": {}, "joined": {}}}],
       "oneOf": [{"properties": {"either": {}}}, {"$ref": "#"}],
+      "if": {"properties": {"tested": {}}}, "then": {"properties": {"so": {}}},
+      "dependentSchemas": {"own": {"properties": {"beside": {}}}},
       "$defs": {"a/b": {"allOf": [{"properties": {"far": {}}}]}}})");
-  EXPECT_THAT(keys.names, ElementsAre("own", "joined", "far", "either", "bare"));
+  EXPECT_THAT(keys.names, ElementsAre("own", "joined", "far", "either", "so", "beside", "bare"));
   EXPECT_EQ(keys.own, 1);
 }
 

@@ -96,15 +96,23 @@ def test_numbers_keep_their_digits_in_ids(ask):
 
 
 def test_numbers_keep_their_digits_in_answers(ask, tmp_path):
-    answer = f'{{"n":{LONG},"list":[1.10]}}'
+    beyond_64_bits = LONG[:20]
+    answer = f'{{"n":{beyond_64_bits},"list":[1.10]}}'
     scripts = {"<a>": [answer], "<b>": [answer[:-1] + ',"more":1}']}
     model = make_word_script_model(tmp_path / "model", scripts)
-    schema = {"properties": {"n": {"type": "integer"}, "list": {}}, "additionalProperties": True}
+    properties = {"n": {"type": "integer"}, "list": {}}
+    schema = {"type": "object", "properties": properties, "additionalProperties": True}
     done = ask("Body\n<a>\n<b>\n", schema=schema, model=model)
-    assert [row[1:3] for row in done.rows[1:]] == [[LONG, "[1.10]"]] * 2
+    assert [row[1:3] for row in done.rows[1:]] == [[beyond_64_bits, "[1.10]"]] * 2
     assert warned_lines(done, "further keys") == [3]
     assert answer[1:-1] in ask("Body\n<a>\n", schema=schema, model=model, to="out.jsonl").written
     assert ask("Body\n<a>\n", schema={"type": "object"}, model=model).rows[1][1] == answer
+
+
+def test_an_answer_that_no_column_can_hold_is_kept_in_the_error(ask):
+    _, row = ask("Body\na\n", schema={"properties": {"n": {}}, "enum": [[7]]}, status=1).rows
+    assert row[-1].startswith("line 2: the answer is no object")
+    assert row[-1].endswith("[7]")
 
 
 def constant(name, value):

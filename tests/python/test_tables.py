@@ -168,7 +168,7 @@ def test_other_mistakes_are_named_before_the_model_loads(table, paceline, tmp_pa
     assert ".csv, .tsv or .jsonl" in complaint(to_csv(ROWS), to="out.xlsx")
     for schema, cause in [
         ("{", "not valid JSON"),
-        ('{"dependentSchemas": {}}', "dependentSchemas"),
+        ('{"$ref": "#/absent"}', "absent"),
     ]:
         (tmp_path / "schema").write_text(schema)
         said = complaint(to_csv(ROWS), "--json-schema", tmp_path / "schema")
