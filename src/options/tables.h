@@ -15,7 +15,7 @@ inline constexpr std::int64_t kMaxPoolTokens = std::int64_t{1} << 30;  // A Slot
 
 inline constexpr std::string_view kReasoningEfforts[] = {"none", "low", "medium", "high", "xhigh"};
 
-/// Every member but `constraint`, which is a structure and has readers of its own.
+/// Every member but `constraint` and `thinking`, which are structures.
 OptionTable<SamplingParams> sampling_table();
 /// Every member but `own_thread` and `reporter`, which are for the calling program to set.
 OptionTable<EngineOptions> engine_table();

@@ -221,7 +221,7 @@ constexpr std::size_t count_members() {
 }
 
 TEST(Tables, HaveARowForEveryMemberButThoseThatTheyExcuse) {
-  EXPECT_EQ(sampling_table().size() + 1, count_members<SamplingParams>());
+  EXPECT_EQ(sampling_table().size() + 2, count_members<SamplingParams>());
   EXPECT_EQ(engine_table().size() + 2, count_members<EngineOptions>());
 }
 
