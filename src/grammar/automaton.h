@@ -94,7 +94,7 @@ class Nfa {
     Place place;
     int closer = 0;  ///< Tells apart the delimiters of raw strings.
 
-    auto operator<=>(const RuleKind&) const = default;
+    auto operator<=>(const RuleKind&) const = default;  // NOLINT(modernize-use-nullptr)
   };
   /// What follows an opening bracket or quote, up to and with the closing one.
   struct Rule {

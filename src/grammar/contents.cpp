@@ -111,6 +111,7 @@ std::optional<Schemas> list_values(const Schemas& item, Shapes& shapes, Workspac
     values.push_back(&only);
   };
   for (const Shape& shape : shapes.of(item)) {
+    workspace.effort.spend(shape.weight());
     const unsigned types = shape.types();
     if ((types & (kArray | kObject)) != 0) return std::nullopt;
     constants |= types;

@@ -4,6 +4,8 @@
 #include <optional>
 #include <set>
 
+#include "grammar/languages.h"
+
 namespace paceline::grammar {
 namespace {
 
@@ -11,19 +13,20 @@ namespace {
 constexpr std::size_t kMaskCacheBytes = std::size_t{16} << 20;
 constexpr std::size_t kMaxFrontier = 256;
 
-constexpr SymbolRange kPlainCharacters[] = {{' ', '"' - 1},
-                                            {'"' + 1, '\'' - 1},
-                                            {'\'' + 1, '\\' - 1},
-                                            {'\\' + 1, kAllCharacters[0].high},
-                                            kAllCharacters[1]};
+std::vector<SymbolRange> plain_characters() {
+  std::vector<SymbolRange> others = {{0, ' ' - 1}};
+  for (const Symbol symbol : TokenIndex::kNotPlain) others.push_back({symbol, symbol});
+  return other_characters(others);
+}
 
 /// Adds the states that a plain character leads to when it brings the count to `count`. Returns
 /// whether every such character is taken, or nothing if a mere set of states cannot tell.
 std::optional<bool> follow_plain(const Dfa& dfa, const Dfa::State& state, int count,
                                  std::vector<int>& next) {
   if (state.other_way >= 0 || state.place == Place::container) return std::nullopt;
+  static const std::vector<SymbolRange> plain = plain_characters();
   bool takes_all = true;
-  for (auto [low, high] : kPlainCharacters) {
+  for (auto [low, high] : plain) {
     for (auto edge = state.edge_from(low); edge != state.edges.end() && edge->low <= high; ++edge) {
       const int target = dfa.enter(edge->target, count);
       if (edge->calls || (target >= 0 && dfa.states[target].returns())) return std::nullopt;

@@ -105,6 +105,11 @@ Dfa listed_multiples(const Step& step, Number least, Effort& effort) {
     const Number value = (first + index) * step.value();
     if (value >= Step::kMost * 100) break;
     texts.push_back(fmt::format("{:.{}f}", value, std::max(-step.exponent, 0)));
+    // With fewer of its trailing zeros too, and with no point if it is whole.
+    for (std::string text = texts.back(); step.exponent < 0 && text.ends_with('0');) {
+      text.pop_back();
+      texts.push_back(text.ends_with('.') ? text.substr(0, text.size() - 1) : text);
+    }
   }
   return one_of_texts(texts, effort);
 }
@@ -147,7 +152,7 @@ std::string decimal_regex(Number least, Number most, const NumberRange& range) {
   if (!range.integers || !range.steps.empty()) whole = std::max(kExactDigits - places, 1);
   if (range.integers) whole = std::max(whole, digits_of(least) + 1);
 
-  const std::string integer = fmt::format(R"((0|[1-9]\d{{0,{}}}))", whole - 1);
+  std::string integer = fmt::format(R"((0|[1-9]\d{{0,{}}}))", whole - 1);
   if (!range.fractions) return integer;
   if (!range.integers) return fmt::format(R"({}\.\d{{0,{}}}[1-9])", integer, places - 1);
   return fmt::format(R"({}(\.\d{{1,{}}})?)", integer, places);
@@ -158,6 +163,7 @@ Dfa magnitudes(Number least, Number most, const NumberRange& range, Effort& effo
   Dfa language = compile_regex(decimal_regex(least, most, range), Match::whole, effort);
   const auto narrow = [&](const Dfa& other) { language = intersection(language, other, effort); };
   if (least > 0) narrow(decimals_beyond(least, 1, whole, effort));
+  if (least > 1e300) most = std::min<Number>(most, std::numeric_limits<double>::max());
   if (std::isfinite(most)) narrow(decimals_beyond(std::abs(most), -1, whole, effort));
   for (const Step& step : range.steps) narrow(multiples(step, least, effort));
   return language;

@@ -18,7 +18,7 @@ struct Step {
 
   static Step of(double value);
   Number value() const;
-  auto operator<=>(const Step&) const = default;
+  auto operator<=>(const Step&) const = default;  // NOLINT(modernize-use-nullptr)
 
   std::int64_t digits = 1;  ///< Not a multiple of ten.
   int exponent = 0;
@@ -35,7 +35,7 @@ struct NumberRange {
   std::vector<Step> steps;
 
   bool holds(Number value) const;
-  auto operator<=>(const NumberRange&) const = default;
+  auto operator<=>(const NumberRange&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// JSON numbers that are in the range, even once they are rounded to a double. Their digits are

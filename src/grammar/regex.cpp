@@ -109,11 +109,14 @@ class Promises {
     Before before;
     std::vector<std::pair<int, int>> promises;  ///< Languages and their states, sorted.
 
-    auto operator<=>(const Path&) const = default;
+    auto operator<=>(const Path&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
   int id_of(Path path) {
     effort_.spend(8 + 4 * path.promises.size());
+    // Paths that nothing can tell apart any more become one.
+    std::erase_if(path.promises, [&](const auto& promise) { return cannot_break(promise); });
+    if (source_.nfa().states()[path.state].accepts_any_rest) path.before = Before::other;
     std::ranges::sort(path.promises);
     path.promises.erase(std::unique(path.promises.begin(), path.promises.end()),
                         path.promises.end());
@@ -127,6 +130,14 @@ class Promises {
 
   const Dfa::State& state_of(std::pair<int, int> promise) const {
     return languages_[promise.first].states[promise.second];
+  }
+
+  bool cannot_break(std::pair<int, int> promise) const {
+    const auto stays = [&](const Dfa::Edge& edge, SymbolRange range) {
+      return edge.low == range.low && edge.high == range.high && edge.target == promise.second;
+    };
+    const Dfa::State& state = state_of(promise);
+    return state.accepting && std::ranges::equal(state.edges, kAllCharacters, stays);
   }
 
   void follow(int id, const Path& path) {

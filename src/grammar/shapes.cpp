@@ -18,11 +18,17 @@ constexpr int kMaxNesting = 6;
 /// Alternatives that overlap multiply an automaton's states, so a test is failed in few ways.
 constexpr std::size_t kMaxViolations = 6;
 
-std::size_t weight_of(const Shape& shape) {
-  return 8 + shape.parts.size() + shape.conditions.size();
-}
-
 }  // namespace
+
+std::size_t Shape::weight() const {
+  std::size_t weight = 8 + conditions.size();
+  for (const Schema* part : parts) {
+    weight += 1 + part->pattern_properties.size();
+    if (part->strings) weight += 4 * part->strings->size();
+    if (part->numbers) weight += 4 * part->numbers->size();
+  }
+  return weight;
+}
 
 unsigned Shape::types() const {
   unsigned types = kAnyType;
@@ -184,9 +190,7 @@ void Shapes::narrow(std::vector<Shape>& shapes, const Schema* schema, int depth)
   }
   workspace_.effort.spend(8);
   for (Shape& shape : shapes) {
-    workspace_.effort.spend(8 + shape.parts.size() + schema->conditions.size() +
-                            (schema->strings ? schema->strings->size() : 0) +
-                            (schema->numbers ? schema->numbers->size() : 0));
+    workspace_.effort.spend(8 + shape.parts.size() + schema->conditions.size());
     if (std::ranges::count(shape.parts, schema) > 0) continue;
     shape.parts.push_back(schema);
     shape.conditions.insert(shape.conditions.end(), schema->conditions.rbegin(),
@@ -209,7 +213,7 @@ void Shapes::narrow_by_union(std::vector<Shape>& shapes, const Schema& schema,
         if (!choice.exclusive) break;
         if (&other != &branch) shape.conditions.push_back({other, workspace_.nothing()});
       }
-      workspace_.effort.spend(weight_of(shape));
+      workspace_.effort.spend(shape.weight());
       all.push_back(std::move(shape));
     }
     if (all.size() <= kMaxAlternatives) continue;
@@ -267,14 +271,14 @@ std::vector<Shape> Shapes::split(const Shape& shape, const Schema::Condition& co
   const Violations violations = violations_of(*condition.test, shape, workspace_);
   add_failing(violations.natural, kMaxViolations);
   add_failing(violations.last_resorts, 1);
-  for (Shape& passing : possible(shape, {condition.then, condition.test}, nesting)) {
+  for (Shape& passing : possible(shape, {condition.test, condition.then}, nesting)) {
     cases.push_back(std::move(passing));
   }
   return cases;
 }
 
 std::vector<Shape> Shapes::possible(const Shape& shape, const Schemas& further, int nesting) {
-  workspace_.effort.spend(weight_of(shape));
+  workspace_.effort.spend(shape.weight());
   std::vector<Shape> shapes = {shape};
   for (const Schema* schema : further) narrow(shapes, schema);
   std::erase_if(shapes, [&](const Shape& narrowed) {
@@ -300,7 +304,7 @@ bool Shapes::may_have_value(const Schemas& schemas, Search search) {
 }
 
 bool Shapes::may_have_value(const Shape& shape, Search search) {
-  workspace_.effort.spend(8 + shape.parts.size());
+  workspace_.effort.spend(shape.weight());
   if (may_have_scalar(shape)) return true;
   const unsigned types = shape.types();
   if (search.levels-- == 0) return (types & (kArray | kObject)) != 0;

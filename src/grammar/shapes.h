@@ -13,6 +13,8 @@ struct Shape {
   Schemas parts;
   std::vector<Schema::Condition> conditions;  ///< Those not yet turned into parts.
 
+  /// Roughly the steps that it takes to copy, or to answer one of the questions below.
+  std::size_t weight() const;
   unsigned types() const;
   NumberRange range() const;
   /// The numbers or strings allowed, if some part lists them.

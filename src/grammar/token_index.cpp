@@ -13,10 +13,10 @@ namespace {
 constexpr std::size_t kLongestToken = 1024;
 
 bool is_plain_text(std::string_view bytes) {
-  const auto needs_escape = [](unsigned char c) {
-    return c < ' ' || c == '"' || c == '\'' || c == '\\';
+  const auto is_plain = [](unsigned char c) {
+    return c >= ' ' && TokenIndex::kNotPlain.find(static_cast<char>(c)) == std::string_view::npos;
   };
-  return std::ranges::none_of(bytes, needs_escape) && !find_invalid_utf8(bytes);
+  return std::ranges::all_of(bytes, is_plain) && !find_invalid_utf8(bytes);
 }
 
 }  // namespace

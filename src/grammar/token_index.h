@@ -46,11 +46,12 @@ class TokenTrie {
 
 /// A vocabulary, arranged for finding the tokens that a grammar allows.
 ///
-/// Nearly all tokens are plain: a few whole characters that need no escape between quotes. Where
-/// any such text may follow, a ready mask covers them, and only the small trie of the others is
-/// walked.
+/// Nearly all tokens are plain: a few whole characters that mean nothing to a syntax. Where any
+/// such text may follow, a ready mask covers them, and only the small trie of the others is walked.
 struct TokenIndex {
   static constexpr int kLongestPlain = 32;
+  /// With control characters, these are what ends a string or begins most markers.
+  static constexpr std::string_view kNotPlain = "\"'<\\";
 
   /// The vocabulary must outlive it. A model has `size` logits, and stops at `eos_tokens`.
   TokenIndex(const Vocabulary& vocabulary, int size, const std::vector<TokenId>& eos_tokens);

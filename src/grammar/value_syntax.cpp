@@ -107,6 +107,7 @@ int ValueSyntax::add_value(int from, const Schemas& schemas, Kind kind) {
 }
 
 void ValueSyntax::add_unless_string(int from, const Shape& shape, Kind kind, int to) {
+  workspace_.effort.spend(shape.weight());
   const unsigned types = shape.types();
   if ((types & kNull) != 0) nfa_.link(nfa_.add_text(from, "null"), to);
   if ((types & kTrue) != 0) nfa_.link(nfa_.add_text(from, "true"), to);

@@ -19,7 +19,8 @@ class ViolationFinder {
  private:
   /// The test has been multiplied out before, so its references do not lead round in a circle.
   void add_all(const Schema& test) {
-    workspace_.effort.spend(8 + names_.size());
+    workspace_.effort.spend((8 + names_.size()) *
+                            (8 + test.properties.size() + test.required.size()) / 8);
     if (const unsigned others = shape_.types() & ~test.types) add(others);
     const unsigned shared = shape_.types() & test.types;
     if ((shared & kNumber) != 0) add_numbers(test);

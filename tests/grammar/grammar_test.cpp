@@ -80,9 +80,9 @@ TEST(JsonSyntax, KeysAndListedValuesAreWrittenInTheirOwnCharacters) {
 
 TEST(Masks, AllowExactlyTheTokensThatTheCursorTakes) {
   std::mt19937 random(1);
-  const std::vector<std::string> pieces = {"a", "b",  "ab",   " ",    "\"", "\":", ",",
-                                           "}", "]",  "{\"",  "[",    "1",  "\\",  "u",
-                                           "é", "\n", "\xC3", "\xA9", "\"}"};
+  const std::vector<std::string> pieces = {"a", "b",  "ab",   " ",    "\"",  "\":", ",",
+                                           "}", "]",  "{\"",  "[",    "1",   "\\",  "u",
+                                           "é", "\n", "\xC3", "\xA9", "\"}", "<",   "'"};
   std::vector<std::string> words = {times(32, "a"), times(33, "a"), times(41, "a"), "a"};
   while (words.size() < 700) {
     std::string& word = words.emplace_back();
@@ -106,6 +106,8 @@ TEST(Masks, AllowExactlyTheTokensThatTheCursorTakes) {
                   "end": "", "content": {"type": "json_schema", "json_schema": {"required": ["a"],
                   "additionalProperties": {"maxLength": 4}}, "style": {"before_key": "",
                   "before_value": ":", "after_value": "]\n"}}}]})"),
+          tag(R"({"type": "json_schema", "style": "python", "json_schema": {"required": ["a"],
+                  "properties": {"a": {"type": "string", "maxLength": 40}}}})"),
           regex("[^\n]{0,5}\n[ab ]+"), regex("[^1]*1")}) {
       const auto grammar = compiler.compile(constraint);
       Cursor cursor(*grammar);
