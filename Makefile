@@ -122,7 +122,7 @@ fuzz:
 	@scripts/install_packages.sh build test fuzz
 	cmake --preset fuzz --log-level=WARNING
 	cmake --build --preset fuzz
-	set -e; for name in request template gguf safetensors tokenizer; do \
+	set -e; for name in request template gguf grammar safetensors tokenizer; do \
 	  mkdir -p build-fuzz/corpus/$$name; \
 	  build-fuzz/tests/fuzz/$${name}_fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=60 \
 	    -artifact_prefix=build-fuzz/ build-fuzz/corpus/$$name tests/fuzz/$${name}_seeds; \

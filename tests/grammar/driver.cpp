@@ -1,5 +1,6 @@
-// For the Python tests. Each line of input is {"schema" or "regex": ..., "texts": [...], "samples":
-// N}. Its answer says which texts the masks let through, and gives N random outputs that they do.
+// For the Python tests. Each line of input is {"schema", "regex" or "tag": ..., "texts": [...],
+// "samples": N}. Its answer says which texts the masks let through, and gives N random outputs that
+// they do.
 
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -15,6 +16,8 @@ ordered_json answer(const ordered_json& question) {
   Constraint constraint{.kind = Constraint::Kind::json_schema};
   if (question.contains("regex")) {
     constraint = {.kind = Constraint::Kind::regex, .source = question["regex"]};
+  } else if (question.contains("tag")) {
+    constraint = {.kind = Constraint::Kind::structural_tag, .source = question["tag"].dump()};
   } else {
     constraint.source = question["schema"].dump();
   }

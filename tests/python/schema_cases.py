@@ -3,11 +3,12 @@
 import datetime
 import decimal
 import enum
+import functools
 import ipaddress
 import uuid
 from typing import Annotated, Any, Literal
 
-from pydantic import UUID4, AnyUrl, BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import UUID4, AnyUrl, BaseModel, ConfigDict, Field, HttpUrl, TypeAdapter
 
 
 class Colour(enum.Enum):
@@ -149,4 +150,101 @@ CASES = {
         {"type": "object", "properties": {"a": False, "b": {"const": 0}, "c": {"enum": []}}},
         [{}, {"b": 0}],
     ),
+    "limited url": (of(HttpUrl), ["http://c/" + "d" * 2074]),
+    "money": (of(decimal.Decimal, max_digits=6, decimal_places=2), ["1234.50", "-.5", 4.5]),
+    "annotations": ({**STRING, "id": "a", "x-order": 1, "format": "uint32"}, ["any"]),
+    "set": (of(set[Literal["r", "w", "b"]], min_length=1), [["b", "r"], ["w", "b", "r"]]),
+    "large set": (of(set[Annotated[int, Field(ge=1, le=31)]], max_length=3), [[], [2, 11, 31]]),
+    "open set": (of(set[str], min_length=2), [["a", "bc"]]),
+    "pattern keys": (
+        {
+            "type": "object",
+            "properties": {"a1": {"minimum": 5}},
+            "patternProperties": {"^a": {"type": "integer"}, "1$": {"maximum": 7}},
+            "additionalProperties": {"type": "null"},
+        },
+        [{"a1": 6, "ab": 9, "b1": "x", "ab1": 7, "c": None}],
+    ),
+    "counted keys": (of(dict[str, bool], min_length=2, max_length=3), [{"a": True, "bc": False}]),
+    "never": ({"anyOf": [{"not": {}}, {"type": "boolean"}]}, [True]),
+    "quarters": (of(float, multiple_of=0.25, gt=-1, le=100), [-0.75, 0, 12.5, 100]),
+    "wide steps": (of(int, multiple_of=1024, ge=1), [1024, 65536]),
+    "overlap": ({"oneOf": [{"type": "number"}, {"type": "integer", "minimum": 0}]}, [0.5, -1]),
+    "either key": (
+        {
+            "type": "object",
+            "properties": {"a": {"type": "null"}, "b": {"type": "null"}},
+            "oneOf": [{"required": ["a"]}, {"required": ["b"]}],
+        },
+        [{"a": None}, {"b": None}],
+    ),
+    "conditional": (
+        {
+            "type": "object",
+            "properties": {"k": {"enum": ["x", "y"]}, "v": {}, "w": {"const": 1}},
+            "required": ["k", "v"],
+            "if": {"properties": {"k": {"const": "x"}}},
+            "then": {"properties": {"v": {"type": "null"}}},
+            "else": {"properties": {"v": {"type": "boolean"}}},
+            "dependentRequired": {"w": ["z"]},
+        },
+        [{"k": "x", "v": None}, {"k": "y", "v": True, "w": 1, "z": 0}],
+    ),
+    "contains": ({"type": "array", "items": of(int), "contains": {"const": 3}}, [[3, 1]]),
+    "anchors": (
+        {
+            "prefixItems": [{"$ref": "#flag"}, {"$ref": "urn:n"}],
+            "type": "array",
+            "items": False,
+            "$defs": {"a": {"$anchor": "flag", **of(bool)}, "b": {"$id": "urn:n", "type": "null"}},
+        },
+        [[True, None]],
+    ),
+    "reference": ({**STRING, "format": "uri-reference"}, ["", "../a?b#c", "http://a/b"]),
+    "pointer": ({**STRING, "format": "json-pointer"}, ["", "/a~1b/0"]),
+    "regex": ({**STRING, "format": "regex"}, [r"^(a|\d+)[a-z_-]{1,10}$"]),
 }
+
+
+def random_schema(rng, depth=3):
+    """Keywords thrown together, over so few names and values that they often meet."""
+
+    def sub():
+        return random_schema(rng, depth - 1) if rng.random() < 0.93 else rng.random() < 0.5
+
+    def some(make, most=3):
+        return [make() for _ in range(rng.randint(1, most))]
+
+    def names():
+        return rng.sample(["a", "b", "ab"], rng.randint(1, 2))
+
+    def value():
+        return rng.choice([None, True, 0, 1, 2.5, "", "a", "ab", [], [1], {"a": 1}])
+
+    types = ["null", "boolean", "integer", "number", "string", "array", "object", "object"]
+    count = functools.partial(rng.randint, 0, 3)
+    plain = {
+        "enum": lambda: some(value, 5),
+        "const": value,
+        "required": names,
+        "pattern": lambda: rng.choice(["^a", "b$", r"^\w*$"]),
+        "multipleOf": lambda: rng.choice([2, 3, 0.5]),
+        "uniqueItems": lambda: True,
+        "dependentRequired": lambda: {name: names() for name in names()},
+        **dict.fromkeys(["minimum", "exclusiveMaximum", "minLength", "maxLength"], count),
+        **dict.fromkeys(["minItems", "maxItems", "minProperties", "maxProperties"], count),
+    }
+    nested = {
+        "properties": lambda: {name: sub() for name in names()},
+        "patternProperties": lambda: {rng.choice(["^a", "b"]): sub()},
+        "propertyNames": lambda: random_schema(rng, 0),
+        **dict.fromkeys(["anyOf", "allOf", "oneOf", "prefixItems"], lambda: some(sub)),
+        **dict.fromkeys(["not", "items", "contains", "additionalProperties"], sub),
+    }
+    schema = {"type": rng.choice(types)} if rng.random() < 0.6 else {}
+    schema |= {name: plain[name]() for name in rng.sample(list(plain), rng.randint(0, 2))}
+    if depth > 0:
+        schema |= {name: nested[name]() for name in rng.sample(list(nested), rng.randint(0, 2))}
+        if rng.random() < 0.1:
+            schema |= {"if": sub(), "then": sub(), "else": sub()}
+    return schema
