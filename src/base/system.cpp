@@ -96,14 +96,27 @@ std::int64_t cpu_quota(const fs::path& group) {
 /// A group's usage includes cached files, which the kernel drops before it refuses memory.
 std::int64_t memory_headroom(const fs::path& group) {
   const bool version2 = path_exists(group / "memory.max");
-  const auto limit = amount_in(group / (version2 ? "memory.max" : "memory.limit_in_bytes"));
-  if (!limit) return kUnlimited;
+  // Past memory.high nothing is refused, but the group is slowed to a crawl.
+  const std::int64_t limit = std::min(
+      amount_in(group / (version2 ? "memory.max" : "memory.limit_in_bytes")).value_or(kUnlimited),
+      amount_in(group / "memory.high").value_or(kUnlimited));
+  if (limit == kUnlimited) return kUnlimited;
   std::int64_t used =
       amount_in(group / (version2 ? "memory.current" : "memory.usage_in_bytes")).value_or(0);
   for (const std::string list : {"active_file", "inactive_file"}) {
     used -= amount_after(group / "memory.stat", version2 ? list : "total_" + list).value_or(0);
   }
-  return *limit - std::clamp<std::int64_t>(used, 0, *limit);
+  return limit - std::clamp<std::int64_t>(used, 0, limit);
+}
+
+/// What is left under the soft limit called `name`, whose use /proc labels `usage`.
+std::int64_t limit_headroom(const fs::path& root, std::initializer_list<std::string_view> name,
+                            std::string_view usage) {
+  const std::vector<std::string> words = words_in(root / "proc/self/limits");
+  const auto limit = amount_at(words, std::ranges::search(words, name).end() - words.begin());
+  if (!limit) return kUnlimited;
+  const std::int64_t used = amount_after(root / "proc/self/status", usage).value_or(0) * 1024;
+  return *limit - std::min(used, *limit);
 }
 
 std::vector<int> allowed_cpus() {
@@ -154,6 +167,11 @@ std::size_t available_memory(const fs::path& root) {
     bytes = std::min(bytes, memory_headroom(group));
   }
   return static_cast<std::size_t>(bytes);
+}
+
+std::size_t available_addresses(const fs::path& root) {
+  return static_cast<std::size_t>(std::min(limit_headroom(root, {"address", "space"}, "VmSize:"),
+                                           limit_headroom(root, {"data", "size"}, "VmData:")));
 }
 
 bool has_arm_dot_product() {

@@ -14,6 +14,9 @@ int default_thread_count(const std::filesystem::path& root = "/");
 /// Bytes that this process can still take: what the system has available, within the cgroup limit.
 std::size_t available_memory(const std::filesystem::path& root = "/");
 
+/// Bytes that this process can still map, touched or not, under `ulimit -v` and `ulimit -d`.
+std::size_t available_addresses(const std::filesystem::path& root = "/");
+
 /// Whether this is an Arm processor with the sdot instruction.
 bool has_arm_dot_product();
 

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "base/system.h"
 #include "engine/drafter_files.h"
 #include "engine/sizing.h"
 #include "hub/hub.h"
@@ -55,8 +56,11 @@ LoadedModel load_model(const std::string& name, const EngineOptions& options) {
   drafters.pack(backend);
 
   CacheOptions cache{.kv_type = tuning.kv_type};
+  const CachePlan plan(backend, architecture, context, cache);
   PoolMemory memory{.available = backend.available_bytes(),
-                    .block_bytes = CachePlan(backend, architecture, context, cache).block_bytes()};
+                    .block_bytes = plan.block_bytes(),
+                    .groups = static_cast<int>(plan.groups.size()),
+                    .addresses = available_addresses()};
   drafters.count_into(memory, architecture);
   cache.feature_bytes = memory.feature_bytes;
   const ModelLimits limits = target_limits(architecture, options, tuning, memory);

@@ -14,6 +14,8 @@ namespace {
 constexpr std::size_t kMaxCachedBytes = 1024 * kMiB;
 constexpr std::size_t kMaxPoolBlocks = kMaxPoolTokens / kBlockTokens;
 constexpr int kDraftPoolDivisor = 4;
+/// The rest is for threads, each of which reserves a stack and 64 MiB of heap, and for requests.
+constexpr double kAddressShare = 0.5;
 constexpr int kDraftRows = 512;
 constexpr int kDraftLogitRows = 64;
 
@@ -36,11 +38,17 @@ std::size_t default_blocks(const Architecture& model, const ModelLimits& limits,
   const double pools =
       1 + static_cast<double>(memory.draft_pools) / kDraftPoolDivisor +
       static_cast<double>(memory.feature_bytes) / static_cast<double>(memory.block_bytes);
-  const auto fit = static_cast<std::size_t>(left * tuning.pool_share / pools) / memory.block_bytes;
+  double bytes = left * tuning.pool_share / pools;
+  if (tuning.pool_is_lazy) {
+    const auto addresses =
+        static_cast<double>(memory.addresses - std::min(working, memory.addresses));
+    bytes = std::min(bytes, addresses * kAddressShare / (pools + memory.groups - 1));
+  }
+  const auto fit = static_cast<std::size_t>(bytes) / memory.block_bytes;
   if (fit == 0) {
     fail(ErrorKind::device,
          "no memory is left for the KV pool: {} MiB are available, and a step needs about {} MiB",
-         memory.available / kMiB, divide_up(working, kMiB));
+         std::min(memory.available, memory.addresses) / kMiB, divide_up(working, kMiB));
   }
   const std::size_t sequences = std::max(tuning.max_seqs, kMaxChoices);
   return std::min(fit, sequences * divide_up<std::size_t>(limits.context, kBlockTokens));

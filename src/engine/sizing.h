@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <limits>
 
 #include "engine/tuning.h"
 #include "model/model.h"
@@ -13,6 +14,8 @@ struct PoolMemory {
   std::size_t block_bytes = 0;    ///< Of kBlockTokens tokens in every layer.
   std::size_t feature_bytes = 0;  ///< What is stored for heads beside each block.
   int draft_pools = 0;
+  int groups = 1;  ///< On the host, each reserves addresses for the whole pool.
+  std::size_t addresses = std::numeric_limits<std::size_t>::max();  ///< That the host has left.
 };
 
 ModelLimits target_limits(const Architecture& model, const EngineOptions& options,

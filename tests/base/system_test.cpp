@@ -95,6 +95,33 @@ TEST(AvailableMemory, IsTheLeastOfTheSystemAndTheGroupLessItsCache) {
   EXPECT_EQ(available_memory(root.path()), 0U);
 }
 
+TEST(AvailableMemory, StaysWithinTheLeastOfHighAndMax) {
+  const ScratchFolder root;
+  root.write("proc/meminfo", "MemAvailable: 4096 kB\n");
+  root.write("sys/fs/cgroup/memory.current", "100\n");
+  for (const auto& [high, max] :
+       {std::pair("700", "max"), {"700", "900"}, {"900", "700"}, {"max", "700"}}) {
+    root.write("sys/fs/cgroup/memory.high", high);
+    root.write("sys/fs/cgroup/memory.max", max);
+    EXPECT_EQ(available_memory(root.path()), 600U) << high << ' ' << max;
+  }
+}
+
+TEST(AvailableAddresses, AreWhatIsLeftUnderTheSoftLimits) {
+  const ScratchFolder root;
+  root.write("proc/self/status", "VmSize: 3 kB\nVmData: 1 kB\n");
+  const auto under = [&](const std::string& data, const std::string& addresses) {
+    root.write("proc/self/limits", "Max data size " + data +
+                                       " unlimited bytes\nMax address space " + addresses +
+                                       " unlimited bytes\n");
+    return available_addresses(root.path());
+  };
+  EXPECT_GT(under("unlimited", "unlimited"), std::size_t{1} << 60);
+  EXPECT_EQ(under("unlimited", "8192"), 5120U);
+  EXPECT_EQ(under("4096", "8192"), 3072U);
+  EXPECT_EQ(under("unlimited", "100"), 0U);
+}
+
 TEST(AvailableMemory, ReadsVersionOne) {
   const ScratchFolder root;
   root.write("proc/meminfo", "MemAvailable: 4096 kB\n");

@@ -61,6 +61,23 @@ TEST(Sizing, TheDefaultPoolLeavesMemoryAndKeepsOneGibOfPrefixes) {
   EXPECT_THAT([] { limits_for({}, kGiB / 100); }, refused_with("no memory is left"));
 }
 
+TEST(Sizing, EveryPoolTogetherLeavesHalfOfTheAddressesForThreads) {
+  const auto pool_bytes = [](const char* device, int groups, int draft_pools) {
+    const EngineOptions options{.device = device};
+    const PoolMemory memory{.available = 100 * kGiB,
+                            .block_bytes = kBlockBytes,
+                            .draft_pools = draft_pools,
+                            .groups = groups,
+                            .addresses = 8 * kGiB};
+    return target_limits(eight_billion(), options, tune(options), memory).pool_blocks * kBlockBytes;
+  };
+  for (const auto& [groups, draft_pools] : {std::pair(1, 0), {3, 0}, {2, 4}}) {
+    EXPECT_THAT(pool_bytes("cpu", groups, draft_pools) * (groups + draft_pools / 4),
+                testing::AllOf(testing::Gt(3 * kGiB), testing::Le(4 * kGiB)));
+  }
+  EXPECT_GT(pool_bytes("cuda", 1, 0), 50 * kGiB);
+}
+
 TEST(Sizing, LogitsStayModestButServeEveryRunningRequest) {
   EXPECT_LT(limits_for({}).logit_rows * sizeof(float) * 152000, 64 << 20);
   EXPECT_EQ(limits_for({.max_seqs = 200}).logit_rows, 200);
