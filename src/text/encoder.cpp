@@ -121,7 +121,7 @@ std::vector<TokenId> Encoder::encode(std::string_view text) const {
   return encode(MarkedText(std::string(text)));
 }
 
-std::vector<TokenId> Encoder::encode(const MarkedText& text) const {
+std::vector<TokenId> Encoder::encode(const MarkedText& text, std::size_t most) const {
   if (text.size() > kMaxEncodedBytes) {
     fail(ErrorKind::invalid_argument, "the text has {} bytes, and the limit is {} MiB", text.size(),
          kMaxEncodedBytes >> 20);
@@ -130,13 +130,19 @@ std::vector<TokenId> Encoder::encode(const MarkedText& text) const {
   const Stages& stages = *stages_;
   std::vector<TokenId> tokens;
   Bpe::Workspace workspace;
-  const auto add_token = [&](TokenId token) { tokens.push_back(token); };
+  const auto add_token = [&](TokenId token) {
+    tokens.push_back(token);
+    if (tokens.size() > most) throw TooManyTokens();
+  };
   stages.raw_tokens.split(text, add_token, [&](std::size_t raw_begin, std::size_t raw_end) {
     const MarkedText normal = stages.normalizer.apply(text.slice(raw_begin, raw_end));
     stages.normalized_tokens.split(normal, add_token, [&](std::size_t begin, std::size_t end) {
       const bool from_user = normal.touches_user(begin, end);
       const auto add_word = [&](std::string_view word) {
+        const std::size_t room = most - tokens.size();
+        if (word.size() > room && stages.bpe.least_tokens(word) > room) throw TooManyTokens();
         stages.bpe.encode(word, from_user, workspace, tokens);
+        if (tokens.size() > most) throw TooManyTokens();
       };
       stages.pre_tokenizer.split(std::string_view(normal.str()).substr(begin, end - begin),
                                  raw_begin == 0 && begin == 0, add_word);
@@ -145,8 +151,8 @@ std::vector<TokenId> Encoder::encode(const MarkedText& text) const {
   return tokens;
 }
 
-std::vector<TokenId> Encoder::encode_framed(std::string_view text) const {
-  std::vector<TokenId> tokens = encode(text);
+std::vector<TokenId> Encoder::encode_framed(std::string_view text, std::size_t most) const {
+  std::vector<TokenId> tokens = encode(MarkedText(std::string(text)), most);
   const std::vector<TokenId>& prefix = stages_->prefix;
   if (tokens.size() < prefix.size() || !std::equal(prefix.begin(), prefix.end(), tokens.begin())) {
     tokens.insert(tokens.begin(), prefix.begin(), prefix.end());

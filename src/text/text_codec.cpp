@@ -213,9 +213,11 @@ std::vector<TokenId> TextCodec::encode_chat(const Chat& chat) const {
   return encoder_.encode(render_chat(chat));
 }
 
-std::vector<TokenId> TextCodec::encode_any(const Prompt& prompt) const {
-  if (const auto* text = std::get_if<std::string>(&prompt)) return encode_prompt(*text);
-  if (const auto* chat = std::get_if<Chat>(&prompt)) return encode_chat(*chat);
+std::vector<TokenId> TextCodec::encode_any(const Prompt& prompt, std::size_t most) const {
+  if (const auto* text = std::get_if<std::string>(&prompt))
+    return encoder_.encode_framed(*text, most);
+  if (const auto* chat = std::get_if<Chat>(&prompt))
+    return encoder_.encode(render_chat(*chat), most);
   return std::get<std::vector<TokenId>>(prompt);
 }
 

@@ -38,8 +38,9 @@ class TextCodec {
   std::vector<TokenId> encode_prompt(std::string_view text) const;
   /// A conversation: only what its template writes, so never a second BOS.
   std::vector<TokenId> encode_chat(const Chat& chat) const;
-  /// Text or a conversation as above, and token ids as they are.
-  std::vector<TokenId> encode_any(const Prompt& prompt) const;
+  /// Text or a conversation as above, and token ids as they are. It may throw TooManyTokens for a
+  /// prompt of more than `most`.
+  std::vector<TokenId> encode_any(const Prompt& prompt, std::size_t most = kAnyTokenCount) const;
   MarkedText render_chat(const Chat& chat) const;
   const std::string& chat_template_source() const { return chat_template_source_; }
   const ChatDefaults& chat_defaults() const { return chat_defaults_; }

@@ -7,6 +7,7 @@
 #include "error_message.h"
 #include "scratch_folder.h"
 #include "text/text_codec.h"
+#include "text/tokenizer/bpe.h"
 
 namespace paceline {
 namespace {
@@ -51,6 +52,40 @@ TEST_F(ModelFolder, AChatAndARawPromptEachGetOneBos) {
   EXPECT_THAT(codec.encoder().encode("a"), ElementsAre(5));
   EXPECT_EQ(codec.bos(), 0);
   EXPECT_EQ(codec.eos(), 7);
+}
+
+// Each of these tokenizers makes some long texts short: by merging, dropping or fusing.
+TEST_F(ModelFolder, ATextIsGivenUpOnExactlyWhenItHasTooManyTokens) {
+  const std::string vocabulary = R"("type": "BPE", "merges": ["a a", "aa aa", "<0x79> <0x79>"],
+      "vocab": {"a": 0, "aa": 1, "aaaa": 2, "b": 3, "?": 4, "<0x79>": 5, "<0x79><0x79>": 6})";
+  const std::string tokenizers[] = {
+      std::string(kTokenizer), R"({"model": {)" + vocabulary + "}}",
+      R"({"model": {"unk_token": "?", "fuse_unk": true, "byte_fallback": true, )" + vocabulary +
+          "}}"};
+  std::mt19937 random(1);
+  for (const std::string& tokenizer : tokenizers) {
+    folder.write("tokenizer.json", tokenizer);
+    const Encoder encoder = load().encoder();
+    for (int trial = 0; trial < 200; ++trial) {
+      MarkedText text("b");
+      for (int runs = 1 + trial % 4; runs > 0; --runs) {
+        const char* piece = std::array{"a", "b", " ", "y", "é", "</s>"}[random() % 6];
+        for (auto times = random() % 60; times > 0; --times) text.append(piece);
+      }
+      const std::vector<TokenId> tokens = encoder.encode(text);
+      EXPECT_EQ(encoder.encode(text, tokens.size()), tokens) << text.str();
+      EXPECT_THROW(encoder.encode(text, tokens.size() - 1), TooManyTokens) << text.str();
+    }
+  }
+}
+
+TEST(Bpe, KnowsThatALongWordIsTooLongFromTheLongestTokenWithItsLetters) {
+  BpeSpec spec;
+  for (const char* spelling : {"x", "xx", " ", "        "}) spec.spellings.push_back(spelling);
+  const Bpe bpe(spec, {});
+  EXPECT_EQ(bpe.least_tokens(std::string(800, 'x')), 400);
+  EXPECT_EQ(bpe.least_tokens(std::string(800, ' ')), 100);
+  EXPECT_EQ(bpe.least_tokens(std::string(800, '?')), 0);
 }
 
 TEST_F(ModelFolder, NoSpellingOfASpecialTokenByAUserBecomesIt) {

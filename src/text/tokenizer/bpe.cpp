@@ -32,6 +32,9 @@ Bpe::Bpe(BpeSpec spec, std::span<const TokenId> special)
   for (std::size_t id = 0; id < spellings_.size(); ++id) {
     if (spellings_[id].empty()) continue;
     by_spelling_[spelling_slot(spellings_[id])] = static_cast<TokenId>(id);
+    for (const unsigned char byte : spellings_[id]) {
+      longest_with_[byte] = std::max<std::uint32_t>(longest_with_[byte], spellings_[id].size());
+    }
   }
   for (const std::size_t id : special) {
     if (id < is_special_.size()) is_special_[id] = true;
@@ -126,6 +129,35 @@ void Bpe::encode(std::string_view word, bool from_user, Workspace& workspace,
   }
 }
 
+// A byte is at least one part in so many of its token as the longest spelling with that byte has
+// bytes. A character without a token of its own may be dropped, so it counts only if it falls back.
+std::size_t Bpe::least_tokens(std::string_view word) const {
+  std::array<std::size_t, 256> counts{};
+  std::size_t fallen_back = 0;
+  const auto has_byte_token = [&](unsigned char byte) { return byte_tokens_[byte] != kNoToken; };
+  for (std::size_t at = 0; at < word.size();) {
+    const auto [code, size] = character_at(word, at);
+    const std::string_view bytes = word.substr(at, size);
+    at += size;
+    if (character_token(code, bytes) != kNoToken) {
+      for (const unsigned char byte : bytes) ++counts[byte];
+    } else if (std::ranges::all_of(bytes, has_byte_token)) {
+      fallen_back += size;
+    }
+  }
+  // Every token that a byte's token is merged into has the '<' of its spelling.
+  counts['<'] += fallen_back;
+  std::size_t least = 0;
+  for (std::size_t byte = 0; byte < counts.size(); ++byte) {
+    if (counts[byte] > 0) least += counts[byte] / longest_with_[byte];
+  }
+  return least;
+}
+
+TokenId Bpe::character_token(char32_t code, std::string_view bytes) const {
+  return code < by_character_.size() ? by_character_[code] : find(bytes);
+}
+
 void Bpe::split_into_symbols(std::string_view word, Workspace& workspace) const {
   auto& symbols = workspace.symbols_;
   symbols.clear();
@@ -140,7 +172,7 @@ void Bpe::split_into_symbols(std::string_view word, Workspace& workspace) const 
     const auto [code, size] = character_at(word, at);
     const std::string_view bytes = word.substr(at, size);
     at += size;
-    const TokenId token = code < by_character_.size() ? by_character_[code] : find(bytes);
+    const TokenId token = character_token(code, bytes);
     const bool fuses = std::exchange(after_unknown, false) && fuse_unknown_;
     if (token != kNoToken) {
       add(token);

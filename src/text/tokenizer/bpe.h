@@ -73,6 +73,8 @@ class Bpe {
   /// A word `from_user` is never merged into a special token, which some vocabularies would allow.
   void encode(std::string_view word, bool from_user, Workspace& workspace,
               std::vector<TokenId>& tokens) const;
+  /// A word has at least this many tokens. It is found from sizes alone, without any merging.
+  std::size_t least_tokens(std::string_view word) const;
 
  private:
   struct Merge {
@@ -86,6 +88,7 @@ class Bpe {
   std::size_t merge_slot(TokenId left, TokenId right) const;
   void index_merges(const StringList& merges);
   void index_ranks(std::span<const std::uint32_t> ranks);
+  TokenId character_token(char32_t code, std::string_view bytes) const;
   void split_into_symbols(std::string_view word, Workspace& workspace) const;
   void merge_symbols(Workspace& workspace, bool bars_special) const;
 
@@ -96,6 +99,8 @@ class Bpe {
   std::vector<Merge> merges_;
   std::array<TokenId, 512> by_character_{};  ///< Covers the byte alphabet.
   std::array<TokenId, 256> byte_tokens_{};
+  /// For each byte, the size of the longest spelling that has it.
+  std::array<std::uint32_t, 256> longest_with_{};
   TokenId unknown_ = kNoToken;
   bool fuse_unknown_;
   bool ignore_merges_;
