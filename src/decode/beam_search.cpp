@@ -9,17 +9,16 @@
 namespace paceline {
 namespace {
 
-void insert_by_score(std::vector<Hypothesis>& best, Hypothesis hypothesis, std::size_t most) {
+void insert_by_score(std::vector<Hypothesis>& best, Hypothesis hypothesis) {
   const auto place =
       std::ranges::upper_bound(best, hypothesis.score, std::greater(), &Hypothesis::score);
   best.insert(place, std::move(hypothesis));
-  if (best.size() > most) best.pop_back();
 }
 
 }  // namespace
 
 BeamSearch::BeamSearch(const Rules& rules, Sequence prompt)
-    : rules_(&rules), finished_(rules.params.num_beam_groups) {
+    : rules_(&rules), finished_(rules.params.num_beam_groups), spares_(finished_.size()) {
   beams_.push_back({.sequence = std::move(prompt)});
 }
 
@@ -52,17 +51,47 @@ void BeamSearch::select() {
   next_.clear();
   taken_.clear();
   for (int group = 0; group < rules_->params.num_beam_groups; ++group) select_group(group);
+  hand_down_sequences();
   beams_.swap(next_);
+}
+
+// A whole copy for each candidate would make the search quadratic. So an old sequence is brought up
+// to date instead: the parent's own parent's if it is there, which lacks one token.
+Sequence BeamSearch::copy_of(Beam& parent, int group) {
+  std::vector<Sequence>& spares = spares_[group];
+  if (!parent.spare && spares.empty()) return parent.sequence;
+  Sequence copy = std::move(parent.spare ? *parent.spare : spares.back());
+  if (parent.spare) {
+    parent.spare.reset();
+  } else {
+    spares.pop_back();
+  }
+  copy.become(parent.sequence);
+  return copy;
+}
+
+void BeamSearch::hand_down_sequences() {
+  for (int index = 0; index < std::ssize(beams_); ++index) {
+    Beam& old = beams_[index];
+    if (old.spare) spares_[old.group].push_back(std::move(*old.spare));
+    const auto heir = std::ranges::find(next_, index, &Beam::parent);
+    if (heir != next_.end()) {
+      heir->spare = std::move(old.sequence);
+    } else {
+      spares_[old.group].push_back(std::move(old.sequence));
+    }
+  }
 }
 
 std::vector<Hypothesis> BeamSearch::best() const {
   std::vector<Hypothesis> best;
   for (const auto& group : finished_) {
-    for (const Hypothesis& hypothesis : group) insert_by_score(best, hypothesis, rules_->params.n);
+    for (const Hypothesis& hypothesis : group) insert_by_score(best, hypothesis);
   }
   for (const Beam& beam : beams_) {
-    insert_by_score(best, {beam.sequence, normalised(beam.score, length_)}, rules_->params.n);
+    insert_by_score(best, {beam.sequence, normalised(beam.score, length_)});
   }
+  if (std::ssize(best) > rules_->params.n) best.erase(best.begin() + rules_->params.n, best.end());
   return best;
 }
 
@@ -108,13 +137,15 @@ void BeamSearch::select_group(int group) {
   for (int rank = 0; rank < std::ssize(candidates_); ++rank) {
     if (std::ssize(next_) - first == group_size()) break;
     const auto& [score, parent, child] = candidates_[rank];
-    Sequence sequence = beams_[parent].sequence;
+    Sequence sequence = copy_of(beams_[parent], group);
     sequence.append({.token = child.token, .logprob = child.logprob, .top = beams_[parent].top});
     if (sequence.finish().value_or(rules_->at_limit) == rules_->at_limit) {
       next_.push_back({std::move(sequence), score, group, parent});
       taken_.push_back(child.token);
     } else if (rank < group_size()) {
       keep(group, std::move(sequence), score);
+    } else {
+      beams_[parent].spare = std::move(sequence);
     }
   }
   if (std::ssize(next_) == first) return;
@@ -143,8 +174,11 @@ bool BeamSearch::is_done(int group, float best_score) const {
 }
 
 void BeamSearch::keep(int group, Sequence sequence, float score) {
-  insert_by_score(finished_[group], {std::move(sequence), normalised(score, length_)},
-                  group_size());
+  std::vector<Hypothesis>& finished = finished_[group];
+  insert_by_score(finished, {std::move(sequence), normalised(score, length_)});
+  if (std::ssize(finished) <= group_size()) return;
+  spares_[group].push_back(std::move(finished.back().sequence));
+  finished.pop_back();
 }
 
 }  // namespace paceline

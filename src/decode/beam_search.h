@@ -27,6 +27,7 @@ class BeamSearch {
     bool heard = false;
     std::vector<RankedToken> children;  ///< Its best next tokens, once heard.
     std::vector<RankedToken> top;       ///< The same before any edit, for logprobs.
+    std::optional<Sequence> spare;  ///< Its parent's sequence, which its first child takes over.
   };
 
   BeamSearch(const Rules& rules, Sequence prompt);
@@ -55,6 +56,8 @@ class BeamSearch {
   float diverse_score(const Beam& beam, const RankedToken& child) const;
   void rank_candidates(int group);
   void select_group(int group);
+  Sequence copy_of(Beam& parent, int group);
+  void hand_down_sequences();
   bool is_done(int group, float best_score) const;
   void keep(int group, Sequence sequence, float score);
 
@@ -62,6 +65,9 @@ class BeamSearch {
   int length_ = 0;  ///< Of the beams' output.
   std::vector<Beam> beams_;
   std::vector<std::vector<Hypothesis>> finished_;  ///< By group, best first.
+
+  /// By group, the sequences that have dropped out. New ones are made from them.
+  std::vector<std::vector<Sequence>> spares_;
 
   // Used within `select`.
   std::vector<Beam> next_;

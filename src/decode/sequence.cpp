@@ -15,6 +15,13 @@ std::span<const TokenId> continued_by(const Rules& rules, std::span<const TokenI
   return prompt.first(rules.continues_prompt ? prompt.size() : 0);
 }
 
+template <class Vector>
+void copy_tail(const Vector& from, std::size_t shared, Vector& to) {
+  shared = std::min(shared, from.size());
+  to.resize(shared);
+  to.insert(to.end(), from.begin() + static_cast<std::ptrdiff_t>(shared), from.end());
+}
+
 }  // namespace
 
 PositionLogprobs logprobs_of(const Pick& pick) {
@@ -41,6 +48,21 @@ Sequence Sequence::as_choice(int choice) const {
   Sequence copy = *this;
   copy.choice_ = choice;
   return copy;
+}
+
+void Sequence::become(const Sequence& relative) {
+  const std::size_t shared =
+      std::ranges::mismatch(output(), relative.output()).in1 - output().begin();
+  copy_tail(relative.tokens_, prompt_length_ + shared, tokens_);
+  copy_tail(relative.logprobs_, shared, logprobs_);
+  copy_tail(relative.drafted_, shared, drafted_);
+  choice_ = relative.choice_;
+  penalties_ = relative.penalties_;
+  text_ = relative.text_;
+  cursor_ = relative.cursor_;
+  thinking_ = relative.thinking_;
+  summed_logprob_ = relative.summed_logprob_;
+  finish_ = relative.finish_;
 }
 
 Draw Sequence::next_draw(int logit_row, int ahead) {

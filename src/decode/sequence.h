@@ -27,6 +27,10 @@ class Sequence {
   /// A copy that draws with the noise of another choice.
   Sequence as_choice(int choice) const;
 
+  /// Turns into a copy of another sequence of the same request. It keeps the tokens and logprobs
+  /// that they have in common, so it is cheap for a near relative.
+  void become(const Sequence& relative);
+
   /// The question whose answer is the next token, or the one `ahead` after it. Its edits and mask
   /// are valid until the sequence is next asked or changed.
   Draw next_draw(int logit_row, int ahead = 0);
@@ -62,6 +66,7 @@ class Sequence {
   std::optional<FinishDetail> spell(TokenId token);
   std::optional<FinishDetail> spell_under_constraint(TokenId token);
 
+  // What is added here is added to `become`.
   const Rules* rules_;
   std::vector<TokenId> tokens_;
   int prompt_length_;

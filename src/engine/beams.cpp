@@ -45,13 +45,20 @@ class Beams final : public Generation {
   bool settle_sequences(KvCache& cache) override {
     if (!search_.all_heard()) return false;
     search_.select();
-    tracks.swap(parents_);
-    for (const BeamSearch::Beam& beam : search_.beams()) {
-      tracks.push_back({.table = cache.fork(parents_[beam.parent].table)});
-      follow(tracks.back(), beam.sequence);
+    // Every table stays among the tracks throughout, so that none is lost if a fork fails.
+    const std::span<const BeamSearch::Beam> beams = search_.beams();
+    const auto parents = std::ssize(tracks);
+    tracks.resize(parents + beams.size());
+    for (auto beam = beams.begin(); beam != beams.end(); ++beam) {
+      Track& track = tracks[parents + (beam - beams.begin())];
+      BlockTable& inherited = tracks[beam->parent].table;
+      const bool is_last_child =
+          std::ranges::count(beam, beams.end(), beam->parent, &BeamSearch::Beam::parent) == 1;
+      track.table = is_last_child ? std::exchange(inherited, {}) : cache.fork(inherited);
+      follow(track, beam->sequence);
     }
-    for (Track& parent : parents_) cache.release(parent.table);
-    parents_.clear();
+    for (Track& parent : std::span(tracks).first(parents)) cache.release(parent.table);
+    tracks.erase(tracks.begin(), tracks.begin() + parents);
 
     if (tracks.empty()) post_all(search_.best());
     return tracks.empty();
@@ -73,7 +80,6 @@ class Beams final : public Generation {
 
   Sequence prompt_;
   BeamSearch search_;
-  std::vector<Track> parents_;
 };
 
 }  // namespace
