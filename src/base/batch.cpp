@@ -3,6 +3,7 @@
 #include <cassert>
 
 #include "base/numbers.h"
+#include "base/vectors.h"
 
 namespace paceline {
 
@@ -18,6 +19,15 @@ void Batch::clear() {
   rows_.clear();
   for (std::vector<BlockId>& blocks : blocks_) blocks.clear();
   logit_rows_.clear();
+}
+
+void Batch::reserve_sequence(int length, int rows) {
+  reserve_more(sequences_, 1);
+  reserve_more(rows_, rows);
+  reserve_more(logit_rows_, rows);
+  for (int group = 0; group < groups_; ++group) {
+    reserve_more(blocks_[group], divide_up(length, kBlockTokens));
+  }
 }
 
 int Batch::add_sequence(const GroupBlocks& blocks, int computed, std::span<const TokenId> known) {

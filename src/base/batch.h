@@ -49,6 +49,9 @@ class Batch {
   /// Empties the batch and keeps its memory.
   void clear();
 
+  /// Makes room for one more sequence, so that adding it cannot fail halfway.
+  void reserve_sequence(int length, int rows);
+
   /// Starts a sequence; `blocks` must cover `computed + known.size()` tokens. Returns the row of
   /// its last known token, which is the root of any guesses.
   int add_sequence(const GroupBlocks& blocks, int computed, std::span<const TokenId> known);

@@ -2,6 +2,8 @@
 
 #include <cassert>
 
+#include "base/vectors.h"
+
 namespace paceline {
 
 BlockId BlockPool::allocate() {
@@ -9,6 +11,9 @@ BlockId BlockPool::allocate() {
   std::vector<BlockId>& used = dirty_.empty() ? cleaned_ : dirty_;
   auto block = static_cast<BlockId>(blocks_.size());
   if (used.empty()) {
+    // So that giving a block back cannot fail.
+    reserve_more(dirty_, blocks_.size() + 1);
+    reserve_more(cleaned_, blocks_.size() + 1);
     blocks_.emplace_back();
   } else {
     block = used.back();

@@ -4,6 +4,8 @@
 #include <cassert>
 #include <limits>
 
+#include "base/vectors.h"
+
 namespace paceline {
 
 CacheMemory::CacheMemory(const CacheLayout& layout, std::size_t max_cached, PrefixIndex& index)
@@ -35,6 +37,10 @@ void CacheMemory::evict_all() {
 }
 
 void CacheMemory::list_discards(std::span<CacheEdits> edits) {
+  if (bytes_of(&BlockPool::dirty) <= free()) return;
+  for (int group = 0; group < layout_.size(); ++group) {
+    reserve_more(edits[group].discards, pools_[group].dirty());
+  }
   for (int group = 0; group < layout_.size(); ++group) {
     while (pools_[group].dirty() > 0 && bytes_of(&BlockPool::dirty) > free()) {
       edits[group].discards.push_back(pools_[group].clean());

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/numbers.h"
+#include "base/vectors.h"
 
 namespace paceline {
 namespace {
@@ -60,8 +61,12 @@ PrefixMatch KvCache::adopt(BlockTable& table, std::span<const TokenId> tokens) {
 void KvCache::take_over(BlockTable& table, std::span<const NodeId> chain) {
   const int first = table.computed / kBlockTokens;
   const int end = first + static_cast<int>(chain.size());
-  table.computed = end * kBlockTokens;
   GroupBlocks replaced;
+  for (int group = 0; group < layout_.size(); ++group) {
+    replaced[group].reserve(table.blocks[group].size());
+    reserve_more(table.blocks[group], chain.size());
+  }
+  table.computed = end * kBlockTokens;
   for (int group = 0; group < layout_.size(); ++group) {
     std::vector<BlockId>& blocks = table.blocks[group];
     const auto put = [&](int index, NodeId node) {
@@ -137,7 +142,7 @@ void KvCache::reserve(BlockTable& table, int length) {
 int KvCache::stretch(BlockTable& table, int length) {
   while (table.capacity() < length && available() >= layout_.block_bytes()) {
     for (int group = 0; group < layout_.size(); ++group) {
-      if (!layout_[group].is_state()) table.blocks[group].push_back(memory_.take(group));
+      if (!layout_[group].is_state()) add_block(table, group);
     }
   }
   return std::min(length, table.capacity());
@@ -242,11 +247,16 @@ bool KvCache::shares_open_block(const BlockTable& table, int group) const {
   return index >= 0 && memory_.holders(group, table.blocks[group][index]) > 1;
 }
 
+void KvCache::add_block(BlockTable& table, int group) {
+  reserve_more(table.blocks[group], 1);
+  table.blocks[group].push_back(memory_.take(group));
+}
+
 void KvCache::own_open_block(BlockTable& table, int group) {
   std::vector<BlockId>& blocks = table.blocks[group];
   const int index = open_index(table, group);
   if (index < 0) {
-    if (layout_[group].is_state()) blocks.push_back(memory_.take(group));
+    if (layout_[group].is_state()) add_block(table, group);
     return;
   }
   if (!shares_open_block(table, group)) {
@@ -254,6 +264,7 @@ void KvCache::own_open_block(BlockTable& table, int group) {
     // A snapshot is kept only if there is room: no sequence waits for one.
     if (available() < layout_[group].block_bytes) return memory_.withdraw(group, blocks[index]);
   }
+  reserve_more(edits_[group].copies, 1);
   const BlockId shared = std::exchange(blocks[index], memory_.take(group));
   edits_[group].copies.push_back({.from = shared * kBlockTokens,
                                   .to = blocks[index] * kBlockTokens,

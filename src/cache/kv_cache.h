@@ -24,6 +24,8 @@ struct PrefixMatch {
 /// Every full block of computed tokens is in the prefix index, once, and is never written again.
 /// A part-filled block is shared only by forks, and a state by forks and the index. Either is
 /// copied before one of them writes to it.
+///
+/// If an allocation fails, the table in hand is fit only to be released, which never fails.
 class KvCache {
  public:
   /// At most `max_cached` bytes are kept for prefixes that no sequence holds.
@@ -73,6 +75,7 @@ class KvCache {
   /// The block that the table's next token would change, if it has one yet; or else -1.
   int open_index(const BlockTable& table, int group) const;
   bool shares_open_block(const BlockTable& table, int group) const;
+  void add_block(BlockTable& table, int group);
   void own_open_block(BlockTable& table, int group);
   void publish(BlockTable& table, int group, int index);
   void slide(BlockTable& table, int before);

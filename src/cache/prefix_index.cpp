@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/vectors.h"
+
 namespace paceline {
 
 std::uint64_t PrefixKey::hash() const {
@@ -25,8 +27,9 @@ NodeId PrefixIndex::find(const PrefixKey& key) const {
 
 NodeId PrefixIndex::hold(const PrefixKey& key) {
   if (unused_.empty()) {
-    unused_.push_back(static_cast<NodeId>(nodes_.size()));
+    reserve_more(unused_, nodes_.size() + 1);  // So that a release cannot fail.
     nodes_.emplace_back();
+    unused_.push_back(static_cast<NodeId>(nodes_.size() - 1));
   }
   const auto [entry, is_new] = ids_.try_emplace(key, unused_.back());
   Node& node = nodes_[entry->second];
