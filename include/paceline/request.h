@@ -129,6 +129,10 @@ struct Request {
   /// Text that the output is expected to resemble, such as a file to be edited. It changes only the
   /// speed. At most 1 MiB.
   std::string prediction;
+  /// Requests with the same id, other than 0, take their turns in the engine as one. Give one id to
+  /// the many prompts of a call, so that they do not hold up other callers. It changes only when
+  /// answers come.
+  std::uint64_t call_id = 0;
 };
 
 }  // namespace paceline

@@ -37,19 +37,26 @@ void Walk::advance(const Batch& batch, std::span<const Pick> picks, std::vector<
   asking_.clear();
   draws.clear();
   for (const auto [index, number] : answered_) {
-    Walker& walker = walkers_[index];
-    const Tree& tree = walker.tree;
-    const Pick& pick = picks[number];
-    if (tree.sequence->finish()) continue;  // It ran ahead, past a stop.
-    tree.sequence->append(pick);
-    if (pick.failed) continue;
-    const auto child =
-        find_child(batch.rows(), walker.row, tree.root_row + tree.guesses, pick.token);
-    if (!child) continue;
-    walker.row = *child;
-    tree.sequence->mark_drafted();
-    if (!tree.sequence->finish()) ask(index, tree.root_logit_row + *child - tree.root_row, draws);
+    if (walkers_[index].failure) continue;
+    try {
+      take(index, picks[number], batch, draws);
+    } catch (const std::exception&) {
+      walkers_[index].failure = std::current_exception();
+    }
   }
+}
+
+void Walk::take(int index, const Pick& pick, const Batch& batch, std::vector<Draw>& draws) {
+  Walker& walker = walkers_[index];
+  const Tree& tree = walker.tree;
+  if (tree.sequence->finish()) return;  // It ran ahead, past a stop.
+  tree.sequence->append(pick);
+  if (pick.failed) return;
+  const auto child = find_child(batch.rows(), walker.row, tree.root_row + tree.guesses, pick.token);
+  if (!child) return;
+  walker.row = *child;
+  tree.sequence->mark_drafted();
+  if (!tree.sequence->finish()) ask(index, tree.root_logit_row + *child - tree.root_row, draws);
 }
 
 void Walk::ask(int index, int logit_row, std::vector<Draw>& draws) {

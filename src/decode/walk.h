@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <span>
 #include <vector>
 
@@ -37,8 +38,11 @@ class Walk {
   void run_ahead(int index, int logit_row, std::vector<Draw>& draws);
 
   /// Takes the answers to `draws`, and replaces those with the next. None is left at the end.
+  /// A sequence that throws stops walking, and the others go on.
   void advance(const Batch& batch, std::span<const Pick> picks, std::vector<Draw>& draws);
 
+  /// What the sequence threw, if anything.
+  const std::exception_ptr& failure(int index) const { return walkers_[index].failure; }
   /// The row of the deepest accepted guess, or else the root's.
   int last_row(int index) const { return walkers_[index].row; }
 
@@ -48,12 +52,14 @@ class Walk {
     int row;
     int pick = 0;
     int ahead = 0;
+    std::exception_ptr failure;
   };
   struct Question {
     int walker;
     int pick;
   };
 
+  void take(int index, const Pick& pick, const Batch& batch, std::vector<Draw>& draws);
   void ask(int index, int logit_row, std::vector<Draw>& draws);
 
   std::vector<Walker> walkers_;

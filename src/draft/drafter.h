@@ -11,6 +11,8 @@
 
 namespace paceline {
 
+class SuffixIndex;
+
 /// Seconds on a monotonic clock. Tests inject their own.
 using Clock = std::function<double()>;
 
@@ -28,7 +30,8 @@ struct SequenceView {
   int max_depth = 0;  ///< A deeper guess could not be used: a limit or the context ends there.
   std::optional<int> fixed_nodes;   ///< Exactly this many guesses, as far as drafters have them.
   std::span<const TokenId> forced;  ///< Text that a grammar requires next, as likely tokens.
-  std::span<const TokenId> prediction;  ///< What its user expects the output to be like.
+  const SuffixIndex* prediction = nullptr;     ///< What its user expects the output to be like.
+  const SuffixIndex* shared_prompt = nullptr;  ///< Its prompt, if other choices have it too.
   // Where the target's keys, values and features are, and for how many of the tokens.
   std::span<const BlockId> blocks;
   int computed = 0;

@@ -76,7 +76,8 @@ class Lookup final : public Drafter {
  private:
   struct State {
     SuffixIndex own;
-    SuffixIndex prediction;
+    std::size_t own_from = 0;  ///< Earlier tokens are in the shared index of its prompt.
+    SuffixIndex opening;       ///< Leads from its prompt's end into its prediction.
     std::shared_ptr<Tenant> tenant;
   };
 
@@ -89,12 +90,15 @@ class Lookup final : public Drafter {
     State& state = states_[sequence.id];
     if (!state.tenant) {
       state.tenant = tenants_.of(sequence.tenant);
-      if (!sequence.prediction.empty()) {
-        state.prediction.append(lead_of(sequence));
-        state.prediction.append(sequence.prediction);
+      if (sequence.shared_prompt)
+        state.own_from = sequence.prompt_length - lead_of(sequence).size();
+      if (sequence.prediction) {
+        const std::span<const TokenId> predicted = sequence.prediction->tokens();
+        state.opening.append(lead_of(sequence));
+        state.opening.append(predicted.first(std::min<std::size_t>(predicted.size(), kLeadTokens)));
       }
     }
-    state.own.append(sequence.tokens.subspan(state.own.tokens().size()));
+    state.own.append(sequence.tokens.subspan(state.own_from + state.own.tokens().size()));
     return state;
   }
 
@@ -137,7 +141,9 @@ class Lookup final : public Drafter {
   void add_matches(GuessTree& tree, int leaf, const SequenceView& sequence, const State& state) {
     successors_.clear();
     float total = count_successors(state.own, true);
-    total += count_successors(state.prediction, true);
+    for (const SuffixIndex* text : {sequence.shared_prompt, &state.opening, sequence.prediction}) {
+      if (text != nullptr) total += count_successors(*text, true);
+    }
     total += count_successors(state.tenant->history, false);
     const auto children = std::min<std::ptrdiff_t>(kMostChildren, std::ssize(successors_));
     std::ranges::partial_sort(successors_, successors_.begin() + children, std::greater{},

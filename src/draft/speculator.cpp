@@ -43,10 +43,10 @@ void Speculator::ask(int index, int root_logit_row, std::vector<Draw>& draws) {
   const auto token_at = [&](int node) { return node < 0 ? tokens.back() : nodes[node].token; };
   for (int node = tokens.size() < 2 ? 0 : -1; node < std::ssize(nodes); ++node) {
     const TokenId previous = node < 0 ? tokens.rbegin()[1] : token_at(nodes[node].parent);
-    questions_.push_back({draws.size(), index, previous, token_at(node)});
     draws.push_back({.logit_row = root_logit_row + 1 + node,
                      .want_logprobs = true,
                      .top_count = kOverheardRanks});
+    questions_.push_back({draws.size() - 1, index, previous, token_at(node)});
   }
 }
 

@@ -36,6 +36,7 @@ class Choices final : public Generation {
   bool settle_sequences(KvCache& cache) override {
     if (!past_prompt) return false;
     forked_ = true;
+    tracks.reserve(sequences_.size());  // A fork that found no place would keep its blocks.
     while (tracks.size() < sequences_.size()) {
       tracks.push_back({.table = cache.fork(tracks.front().table)});
     }

@@ -8,12 +8,15 @@
 
 #include "engine/stepper.h"
 #include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline {
 namespace {
 
 constexpr std::size_t kMaxSaltBytes = 1024;
 constexpr std::size_t kMaxPredictionBytes = 1 << 20;
+/// A prompt that is too long by no more than this is still counted, so that its error is exact.
+constexpr std::size_t kCountedExcessTokens = 1 << 16;
 
 void check_bytes(std::string_view name, std::string_view text, std::size_t most) {
   if (text.size() <= most) return;
@@ -57,6 +60,7 @@ EngineCore::EngineCore(EngineParts parts, CoreOptions options)
       options_(std::move(options)),
       setting_(make_setting(parts_, options_.defaults)),
       grammars_(parts_.codec.vocabulary(), setting_.vocabulary, setting_.defaults.eos_tokens),
+      predictions_(parts_.codec.encoder(), setting_.vocabulary),
       inbox_(std::make_shared<Inbox>()),
       stepper_(std::make_unique<Stepper>(parts_, options_)) {
   report();
@@ -89,14 +93,15 @@ RequestHandle EngineCore::submit(const Request& request) {
     if (chat && chat->continue_final_message) order.rules.prefill = chat->messages.back().content;
   }
   order.salt = request.cache_salt;
-  order.prediction = parts_.codec.encoder().encode(request.prediction);
-  std::erase_if(order.prediction, [&](TokenId token) { return token >= setting_.vocabulary; });
-  order.mailbox = std::make_shared<Mailbox>([weak = std::weak_ptr(inbox_), id = order.id] {
+  order.call = request.call_id;
+  index_for_drafters(request, order);
+  auto cancel = [weak = std::weak_ptr(inbox_), id = order.id] {
     if (const auto inbox = weak.lock()) {
       const std::lock_guard lock(inbox->mutex);
       inbox->cancellations.push_back(id);
     }
-  });
+  };
+  order.mailbox = std::make_shared<Mailbox>(request.params.n, std::move(cancel));
 
   RequestHandle handle(order.mailbox);
   const auto make = order.rules.is_beam_search() ? make_beams : make_choices;
@@ -125,13 +130,33 @@ EngineStats EngineCore::stats() const {
 const KvCache& EngineCore::cache() const { return stepper_->cache(); }
 
 std::vector<TokenId> EngineCore::tokenize(const Prompt& prompt) const {
-  std::vector<TokenId> tokens = parts_.codec.encode_any(prompt);
+  std::vector<TokenId> tokens;
+  const std::size_t most = setting_.context + kCountedExcessTokens;
+  try {
+    tokens = parts_.codec.encode_any(prompt, most);
+  } catch (const TooManyTokens&) {
+    fail(ErrorKind::context_length_exceeded,
+         "prompt is too long: this model's maximum context length is {} tokens, but the prompt has "
+         "more than {}",
+         setting_.context, most);
+  }
   if (!tokens.empty()) return tokens;
   const GenerationConfig& defaults = setting_.defaults;
   if (defaults.bos_token) return {*defaults.bos_token};
   if (!defaults.eos_tokens.empty()) return {defaults.eos_tokens.front()};
   fail(ErrorKind::invalid_argument,
        "prompt is empty, and this model has no BOS or EOS to start on");
+}
+
+// Done once for all the choices, and here, where no other request waits for it.
+void EngineCore::index_for_drafters(const Request& request, Order& order) {
+  require_utf8(request.prediction, "the text");
+  if (parts_.drafters.empty() || order.rules.is_beam_search()) return;
+  order.prediction = predictions_.index_for(request);
+  if (request.params.n == 1) return;
+  auto prompt = std::make_shared<SuffixIndex>();
+  prompt->append(order.prompt);
+  order.shared_prompt = std::move(prompt);
 }
 
 void EngineCore::serve() {

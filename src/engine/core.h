@@ -6,12 +6,14 @@
 
 #include "decode/rules.h"
 #include "engine/parts.h"
+#include "engine/predictions.h"
 #include "grammar/compiler.h"
 #include "paceline/engine.h"
 
 namespace paceline {
 
 class KvCache;
+struct Order;
 class Stepper;
 
 /// An engine without its files: the door between the callers' threads and the one that steps. Its
@@ -39,6 +41,7 @@ class EngineCore {
   struct Inbox;
 
   std::vector<TokenId> tokenize(const Prompt& prompt) const;
+  void index_for_drafters(const Request& request, Order& order);
   void serve();
   bool turn();
   void take_mail();
@@ -48,6 +51,7 @@ class EngineCore {
   const CoreOptions options_;
   const DecodeSetting setting_;
   grammar::Compiler grammars_;
+  Predictions predictions_;
   std::atomic<std::uint64_t> next_id_ = 0;
   std::shared_ptr<Inbox> inbox_;  ///< Handles may outlive the engine, and still cancel.
   std::unique_ptr<Stepper> stepper_;

@@ -1,6 +1,7 @@
 #include "engine/generation.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 namespace paceline {
@@ -12,6 +13,7 @@ int scored_rows(const Chunk& chunk) { return chunk.logit_rows - (chunk.completes
 }  // namespace
 
 Generation::Generation(Order order) : order_(std::move(order)) {
+  call = order_.call;
   Track& track = tracks.emplace_back();
   track.tokens = order_.prompt;
   const SamplingParams& params = rules().params;
@@ -32,7 +34,8 @@ std::optional<SequenceView> Generation::draft_view(int track, std::optional<int>
                       .max_depth = std::clamp(sequence->remaining() - 1, 0, kMaxDraftDepth),
                       .fixed_nodes = draft_tokens,
                       .forced = sequence->forced(),
-                      .prediction = order_.prediction,
+                      .prediction = order_.prediction.get(),
+                      .shared_prompt = order_.shared_prompt.get(),
                       .blocks = tracks[track].table.blocks[0],
                       .computed = tracks[track].table.computed};
 }
@@ -70,9 +73,21 @@ bool Generation::settle(KvCache& cache) {
   return true;
 }
 
-void Generation::abort(FinishDetail reason, const std::string& error) {
-  error_ = error;
-  end_sequences(reason);
+void Generation::abort(FinishDetail reason, std::string_view error) {
+  const bool whole = attempt([&] {
+    error_ = error;
+    end_sequences(reason);
+  });
+  if (!whole) order_.mailbox->break_off(rules().params.logprobs || rules().is_beam_search());
+}
+
+void Generation::break_with(const std::exception& error) {
+  broken_ = true;
+  try {
+    error_ = std::string("this request could not go on: ") + error.what();
+  } catch (const std::bad_alloc&) {
+    error_ = "out of memory";  // Short enough to need no allocation.
+  }
 }
 
 void Generation::close() {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "decode/sequence.h"
@@ -20,7 +22,10 @@ struct Order {
   std::vector<TokenId> prompt;
   Rules rules;
   std::string salt;
-  std::vector<TokenId> prediction;
+  std::uint64_t call = 0;
+  // For the drafters, if there are any.
+  std::shared_ptr<const SuffixIndex> prediction;
+  std::shared_ptr<const SuffixIndex> shared_prompt;
   std::shared_ptr<Mailbox> mailbox;
 };
 
@@ -33,6 +38,19 @@ class Generation : public Job {
   Generation(const Generation&) = delete;
   Generation& operator=(const Generation&) = delete;
   virtual ~Generation() = default;
+
+  /// Runs a part of a step that concerns this request alone. If that throws, the request is broken,
+  /// and no later part of it is run. Returns whether it is still whole.
+  template <class Part>
+  bool attempt(const Part& part) {
+    if (broken_) return false;
+    try {
+      part();
+    } catch (const std::exception& error) {
+      break_with(error);
+    }
+    return !broken_;
+  }
 
   /// The track's sequence, if its last row serves only to draw that sequence's next token.
   virtual Sequence* plain_sequence(int track) = 0;
@@ -49,8 +67,9 @@ class Generation : public Job {
   /// Is told that it cannot grow although it has the cache to itself. Returns whether it has found
   /// a way to go on.
   virtual bool start_over(KvCache& /*cache*/) { return false; }
-  /// Ends every sequence with the tokens so far.
-  void abort(FinishDetail reason, const std::string& error = {});
+  /// Ends every sequence with the tokens so far; or, if it is broken, with an error and the tokens
+  /// that were posted. It never throws.
+  void abort(FinishDetail reason, std::string_view error = {});
   /// Hands over the result of a request that has ended.
   void close();
 
@@ -74,6 +93,8 @@ class Generation : public Job {
   void note_failed_pick();
 
  private:
+  void break_with(const std::exception& error);
+
   /// `ask` and `hear` for a track's last row, where that is not a plain sequence's.
   virtual void ask_next(int track, int logit_row, std::vector<Draw>& draws) = 0;
   virtual void hear_next(int track, std::span<const Pick> picks) = 0;
@@ -84,6 +105,7 @@ class Generation : public Job {
   Order order_;
   std::vector<PositionLogprobs> prompt_logprobs_;
   std::string error_;
+  bool broken_ = false;
   int new_tokens_ = 0;
   bool prompt_counted_ = false;
 };

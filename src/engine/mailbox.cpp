@@ -3,8 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/vectors.h"
+
 namespace paceline {
 namespace {
+
+// A string makes a temporary of a range of iterators.
+void catch_up(std::string& copy, std::string_view source) { copy += source.substr(copy.size()); }
 
 template <class Container, class Source>
 void catch_up(Container& copy, const Source& source) {
@@ -13,21 +18,26 @@ void catch_up(Container& copy, const Source& source) {
 
 }  // namespace
 
+Mailbox::Mailbox(int choices, std::function<void()> on_cancel)
+    : on_cancel_(std::move(on_cancel)), progress_(choices) {
+  result_.choices.resize(choices);
+}
+
 int Mailbox::post(int choice, const Sequence& sequence, std::optional<double> score) {
   std::unique_lock lock(mutex_);
-  if (choice >= std::ssize(progress_)) {
-    progress_.resize(choice + 1);
-    result_.choices.resize(choice + 1);
-  }
   Choice& posted = result_.choices[choice];
   Progress& progress = progress_[choice];
   const int gained = sequence.generated() - static_cast<int>(posted.token_ids.size());
   if (progress.ended || (gained == 0 && !sequence.finish())) return 0;
 
+  reserve_more(posted.text, sequence.settled_text().size() - posted.text.size());
+  reserve_more(posted.token_ids, gained);
+  reserve_more(progress.drafted, gained);
+  reserve_more(posted.logprobs, sequence.logprobs().size() - posted.logprobs.size());
+  catch_up(posted.logprobs, sequence.logprobs());  // The last thing that can fail.
   if (gained > 0 && !result_.first_token_seconds) result_.first_token_seconds = age();
   catch_up(posted.text, sequence.settled_text());
   catch_up(posted.token_ids, sequence.output());
-  catch_up(posted.logprobs, sequence.logprobs());
   catch_up(progress.drafted, sequence.drafted());
   if (const auto finish = sequence.finish()) {
     posted.finish = *finish;
@@ -39,6 +49,20 @@ int Mailbox::post(int choice, const Sequence& sequence, std::optional<double> sc
   lock.unlock();
   changed_.notify_all();
   return gained;
+}
+
+void Mailbox::break_off(bool with_scores) {
+  const std::lock_guard lock(mutex_);
+  for (std::size_t choice = 0; choice < progress_.size(); ++choice) {
+    if (std::exchange(progress_[choice].ended, true)) continue;
+    progress_[choice].unread = true;
+    Choice& posted = result_.choices[choice];
+    posted.finish = FinishDetail::error;
+    if (!with_scores) continue;
+    double sum = 0;
+    for (const PositionLogprobs& position : posted.logprobs) sum += position.chosen.logprob;
+    posted.score = sum;
+  }
 }
 
 void Mailbox::close(Result summary) {

@@ -17,10 +17,13 @@ namespace paceline {
 class Mailbox {
  public:
   /// `on_cancel` is called at most once, from any thread.
-  explicit Mailbox(std::function<void()> on_cancel) : on_cancel_(std::move(on_cancel)) {}
+  Mailbox(int choices, std::function<void()> on_cancel);
 
-  /// Brings a choice up to date with its sequence. Returns how many tokens that added.
+  /// Brings a choice up to date with its sequence. Returns how many tokens that added. If it
+  /// throws, it has changed nothing.
   int post(int choice, const Sequence& sequence, std::optional<double> score = {});
+  /// Ends every open choice with an error, as far as it was posted. It allocates nothing.
+  void break_off(bool with_scores);
   /// Ends the request. `summary` has everything but the choices.
   void close(Result summary);
 

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 #include <exception>
+#include <new>
 #include <utility>
+
+#include "base/vectors.h"
 
 namespace paceline {
 namespace {
@@ -21,7 +24,9 @@ Stepper::Stepper(const EngineParts& parts, const CoreOptions& options)
       cache_(model_.cache_layout(), options.prefix_cache ? options.max_cached_bytes : 0),
       scheduler_(cache_, options.max_seqs),
       speculator_(parts.drafters, costs_, options.log),
-      batch_(model_.cache_layout()) {}
+      batch_(model_.cache_layout()) {
+  lanes_.reserve(model_.limits().rows);
+}
 
 // The whole engine. There are no phases: a step computes known tokens, of prompts and outputs
 // alike, and may hang guesses on their ends.
@@ -37,26 +42,24 @@ void Stepper::step() {
   try {
     run_step();
   } catch (const std::exception& error) {
-    while (!scheduler_.running().empty()) {
-      end(static_cast<Generation&>(*scheduler_.running().back()), FinishDetail::error,
-          error.what());
-    }
-    cache_.evict_all();  // A copy or a pass that was still under way may have been lost.
-    picks_left_unread_ = true;
+    end_the_pass(error.what());
   }
+}
+
+// What a part throws breaks its lane's request, whose lanes are then passed over until `commit`
+// ends it.
+template <class Part>
+void Stepper::for_each_lane(const Part& part) {
+  for (Lane& lane : lanes_) lane.generation->attempt([&] { part(lane); });
 }
 
 // Returns whether there is anything to compute.
 bool Stepper::plan() {
+  lanes_.clear();
   const Plan& plan = scheduler_.plan(budget());
-  if (std::exchange(picks_left_unread_, false)) model_.read();
-  edit_cache();
   totals_.preemptions += plan.preemptions;
   prompts_waiting_ = plan.rows_were_short;
-  if (auto* stuck = static_cast<Generation*>(plan.exhausted)) {
-    if (!stuck->start_over(cache_)) end(*stuck, FinishDetail::out_of_memory);
-  }
-  lanes_.clear();
+  drop_failures(plan);
   for (const Chunk& chunk : plan.chunks) {
     auto* generation = static_cast<Generation*>(chunk.job);
     lanes_.push_back(
@@ -65,29 +68,35 @@ bool Stepper::plan() {
          .sequence = chunk.completes ? generation->plain_sequence(chunk.track) : nullptr,
          .computed = chunk.end});
   }
+  if (std::exchange(picks_left_unread_, false)) model_.read();
+  edit_cache();
   return !lanes_.empty();
 }
 
 void Stepper::draft() {
   views_.clear();
   PassSize planned;
-  for (Lane& lane : lanes_) {
+  for_each_lane([&](Lane& lane) {
     const Chunk& chunk = lane.chunk;
     const int rows = chunk.end - chunk.begin;
     planned.rows += rows;
     planned.logit_rows += chunk.logit_rows;
     planned.attended += std::int64_t{rows} * (chunk.begin + 1 + chunk.end) / 2;
     planned.cached += chunk.end;
-    if (!chunk.completes || !speculator_.is_on()) continue;
+    if (!chunk.completes || !speculator_.is_on()) return;
     if (const auto view = lane.generation->draft_view(chunk.track, options_.draft_tokens)) {
-      lane.view = static_cast<int>(views_.size());
       views_.push_back(*view);
+      lane.view = static_cast<int>(views_.size()) - 1;
     }
-  }
+  });
   const ModelLimits& limits = model_.limits();
   const int spare = std::min(limits.rows - planned.rows, limits.logit_rows - planned.logit_rows);
-  speculator_.propose(
-      views_, {.planned = planned, .spare_rows = spare, .prompts_waiting = prompts_waiting_});
+  try {
+    speculator_.propose(
+        views_, {.planned = planned, .spare_rows = spare, .prompts_waiting = prompts_waiting_});
+  } catch (const std::bad_alloc&) {
+    for (Lane& lane : lanes_) lane.view = -1;  // A step can do without guesses.
+  }
   for (Lane& lane : lanes_) {
     if (lane.view >= 0) lane.guesses = speculator_.tree(lane.view);
   }
@@ -104,10 +113,8 @@ void Stepper::forward() {
   for (int pass = 0; pass < passes; ++pass) {
     const std::size_t drawn = draws_.size();
     batch_.clear();
-    for (Lane& lane : lanes_) {
-      if (pass == 0) pack_known_tokens(lane);
-      if (pass > 0 && pass < lane.passes) pack_unread_token(lane, pass);
-    }
+    for_each_lane([&](Lane& lane) { pack(lane, pass); });
+    if (batch_.row_count() == 0) break;
     model_.forward(batch_);
     if (draws_.size() > drawn) model_.draw(std::span(draws_).subspan(drawn));
     rows += batch_.row_count();
@@ -115,42 +122,45 @@ void Stepper::forward() {
   picks_ = model_.read();
   totals_.steps += passes;
   totals_.rows += rows;
-  const bool alike = rows == passes * batch_.row_count();
+  const bool alike = rows > 0 && rows == passes * batch_.row_count();
   if (alike) costs_.observe(size_of(batch_), (clock_() - start) / passes);
 }
 
 void Stepper::walk() {
-  for (const Lane& lane : lanes_) {
+  for_each_lane([&](const Lane& lane) {
     lane.generation->hear(lane.chunk, picks_.subspan(lane.first_question, lane.questions));
-  }
+  });
   speculator_.hear(picks_);
-  walk_.advance(batch_, picks_, draws_);
+  advance_walk(picks_);
   while (!draws_.empty()) {
     model_.draw(draws_);
-    walk_.advance(batch_, model_.read(), draws_);
+    advance_walk(model_.read());
   }
 }
 
 void Stepper::commit() {
   // The model moves guesses into blocks before any of those can be published, or given away.
-  for (Lane& lane : lanes_) {
-    if (lane.sequence == nullptr) continue;
+  for_each_lane([&](Lane& lane) {
+    if (lane.sequence == nullptr) return;
     lane.track().tokens = lane.sequence->tokens();
     const std::span<const TokenId> gained = lane.sequence->tokens().subspan(lane.chunk.end);
     if (lane.view >= 0) speculator_.observe(lane.view, gained);
     const int ran_ahead = std::max(static_cast<int>(gained.size()) - 1, 0);
     lane.computed = lane.guesses.empty() ? lane.chunk.end + ran_ahead : keep_guesses(lane);
-  }
+  });
   edit_cache();
-  for (const Lane& lane : lanes_) {
+  for_each_lane([&](const Lane& lane) {
     cache_.commit(lane.track().table, lane.track().tokens.first(lane.computed));
-  }
+  });
   const Generation* settled = nullptr;  // A request's lanes are neighbours.
   for (const Lane& lane : lanes_) {
     if (std::exchange(settled, lane.generation) == lane.generation) continue;
-    const bool ended = lane.generation->settle(cache_);
-    lane.generation->count_into(totals_);
-    if (ended) retire(*lane.generation);
+    Generation& generation = *lane.generation;
+    bool ended = false;
+    const bool whole = generation.attempt([&] { ended = generation.settle(cache_); });
+    if (!whole) generation.abort(FinishDetail::error);
+    generation.count_into(totals_);
+    if (ended || !whole) retire(generation);
   }
 }
 
@@ -169,6 +179,18 @@ StepBudget Stepper::budget() const {
           .seconds_per_attended = (far - near) / kAttended};
 }
 
+void Stepper::drop_failures(const Plan& plan) {
+  if (auto* failed = static_cast<Generation*>(plan.failed)) {
+    failed->attempt([&] { std::rethrow_exception(plan.failure); });
+    end(*failed, FinishDetail::error);
+  }
+  if (auto* stuck = static_cast<Generation*>(plan.exhausted)) {
+    bool goes_on = false;
+    stuck->attempt([&] { goes_on = stuck->start_over(cache_); });
+    if (!goes_on) end(*stuck, FinishDetail::out_of_memory);
+  }
+}
+
 // How many passes this step can have. More than one only if nothing needs the host in between, and
 // no prompt would be kept waiting.
 int Stepper::reserve_passes() {
@@ -178,13 +200,21 @@ int Stepper::reserve_passes() {
   if (options_.steps_per_schedule == 1 || prompts_waiting_) return 1;
   if (!std::ranges::all_of(lanes_, can_run_ahead)) return 1;
   int most = 1;
-  for (Lane& lane : lanes_) {
+  for_each_lane([&](Lane& lane) {
     const int further = std::min(options_.steps_per_schedule, lane.sequence->remaining()) - 1;
     lane.passes = 1 + cache_.stretch(lane.track().table, lane.chunk.end + further) - lane.chunk.end;
     most = std::max(most, lane.passes);
-  }
+  });
   edit_cache();
   return most;
+}
+
+void Stepper::pack(Lane& lane, int pass) {
+  if (pass >= lane.passes) return;
+  const int rows = lane.chunk.end - lane.chunk.begin + static_cast<int>(lane.guesses.size());
+  batch_.reserve_sequence(lane.chunk.end + pass, rows);
+  if (pass == 0) return pack_known_tokens(lane);
+  pack_unread_token(lane, pass);
 }
 
 // Lays out a chunk and its guesses, and the first questions to their logits.
@@ -218,6 +248,14 @@ void Stepper::pack_unread_token(const Lane& lane, int pass) {
   walk_.run_ahead(lane.walker, batch_.want_logits(row), draws_);
 }
 
+void Stepper::advance_walk(std::span<const Pick> picks) {
+  walk_.advance(batch_, picks, draws_);
+  for_each_lane([&](const Lane& lane) {
+    if (lane.sequence == nullptr) return;
+    if (const auto& failure = walk_.failure(lane.walker)) std::rethrow_exception(failure);
+  });
+}
+
 // Guesses preempt nobody: without a block, an accepted token stays known but not computed. Returns
 // how many tokens are computed.
 int Stepper::keep_guesses(const Lane& lane) {
@@ -237,11 +275,18 @@ void Stepper::edit_cache() {
 
 void Stepper::add(std::unique_ptr<Generation> generation) {
   Generation& added = *generation;
-  generations_.emplace(added.order().id, std::move(generation));
-  added.tenant = tenants_.of(added.order().salt);
-  // Without the prefix cache, a request's own choices and beams still share blocks.
-  added.tracks.front().table.tenant = options_.prefix_cache ? added.tenant : tenants_.fresh();
-  scheduler_.add(added);
+  const bool queued = added.attempt([&] {
+    reserve_more(ended_, generations_.size() + 1);  // So that ending a request cannot fail.
+    added.tenant = tenants_.of(added.order().salt);
+    // Without the prefix cache, a request's own choices and beams still share blocks.
+    added.tracks.front().table.tenant = options_.prefix_cache ? added.tenant : tenants_.fresh();
+    scheduler_.add(added);
+    generations_[added.order().id] = std::move(generation);
+  });
+  if (queued) return;
+  scheduler_.remove(added);
+  added.abort(FinishDetail::error);
+  added.close();
 }
 
 void Stepper::cancel(std::uint64_t id) {
@@ -253,16 +298,31 @@ void Stepper::cancel_all() {
   while (has_work()) end(*generations_.begin()->second, FinishDetail::cancelled);
 }
 
-void Stepper::end(Generation& generation, FinishDetail reason, const std::string& error) {
+void Stepper::end(Generation& generation, FinishDetail reason, std::string_view error) {
   generation.abort(reason, error);
   generation.count_into(totals_);
   retire(generation);
 }
 
+void Stepper::end_the_pass(std::string_view error) {
+  for (const Lane& lane : lanes_) {
+    if (generations_.contains(lane.generation->order().id)) {
+      end(*lane.generation, FinishDetail::error, error);
+    }
+  }
+  // A copy or a pass that was still under way may have been lost, so no block is trusted.
+  scheduler_.preempt_all();
+  cache_.evict_all();
+  picks_left_unread_ = true;
+}
+
 void Stepper::retire(Generation& generation) {
   for (int track = 0; generation.past_prompt && track < std::ssize(generation.tracks); ++track) {
-    if (const auto view = generation.draft_view(track, options_.draft_tokens)) {
-      speculator_.release(*view);
+    try {
+      const auto view = generation.draft_view(track, options_.draft_tokens);
+      if (view) speculator_.release(*view);
+    } catch (const std::bad_alloc&) {
+      continue;  // The drafters keep a little too much, and the request still ends.
     }
   }
   scheduler_.remove(generation);

@@ -26,7 +26,8 @@ class Stepper {
   void cancel(std::uint64_t id);
   void cancel_all();
 
-  /// If the model throws, the running requests end with an error and the waiting ones stay.
+  /// An exception in one request's part ends only that request. If the model throws, those that
+  /// were in its pass end.
   void step();
 
   bool has_work() const { return !generations_.empty(); }
@@ -60,13 +61,19 @@ class Stepper {
   void walk();
   void commit();
 
+  template <class Part>
+  void for_each_lane(const Part& part);
   StepBudget budget() const;
+  void drop_failures(const Plan& plan);
   int reserve_passes();
+  void pack(Lane& lane, int pass);
   void pack_known_tokens(Lane& lane);
   void pack_unread_token(const Lane& lane, int pass);
+  void advance_walk(std::span<const Pick> picks);
   int keep_guesses(const Lane& lane);
   void edit_cache();
-  void end(Generation& generation, FinishDetail reason, const std::string& error = {});
+  void end(Generation& generation, FinishDetail reason, std::string_view error = {});
+  void end_the_pass(std::string_view error);
   void retire(Generation& generation);
 
   Model& model_;

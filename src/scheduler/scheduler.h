@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <exception>
+#include <map>
 #include <span>
 #include <vector>
 
 #include "cache/kv_cache.h"
-#include "scheduler/budget.h"
 #include "scheduler/job.h"
+#include "scheduler/sharing.h"
+#include "scheduler/waiting_line.h"
 
 namespace paceline {
 
@@ -27,12 +29,19 @@ struct Plan {
   int preemptions = 0;
   /// A lockstep job that cannot grow although it has the pool to itself. The plan is then empty.
   Job* exhausted = nullptr;
+  /// A job that was being planned when `failure` was thrown. It has no chunk, and cannot go on.
+  Job* failed = nullptr;
+  std::exception_ptr failure;
 };
+
+/// How many jobs may start ahead of one that waits for blocks.
+inline constexpr int kMostPasses = 32;
 
 /// Plans each step: which tracks get rows and blocks, and who gives blocks up.
 ///
-/// Age decides everything. A job takes blocks only from younger ones, so the oldest always moves
-/// and nobody starves. A preempted job keeps its place, and what it can of its blocks.
+/// Seats and rows go by turns, and blocks by age, which counts from when a job started. A job takes
+/// blocks only from younger ones, so the oldest always moves. A preempted job keeps its place, and
+/// what it can of its blocks.
 class Scheduler {
  public:
   Scheduler(KvCache& cache, int max_running) : cache_(cache), max_running_(max_running) {}
@@ -42,36 +51,50 @@ class Scheduler {
   void add(Job& job);
   /// Forgets a running or waiting job, and releases its blocks.
   void remove(Job& job);
+  /// Takes every block from the running jobs, which will compute them again.
+  void preempt_all();
 
   /// Valid until the next call. Before that, make the cache's edits, and commit each chunk to the
   /// cache or remove its job.
   const Plan& plan(const StepBudget& budget);
 
   std::span<Job* const> running() const { return running_; }
-  int waiting() const { return static_cast<int>(waiting_.size()); }
+  int waiting() const { return waiting_.size(); }
 
  private:
   void set_landmarks(Track& prompt);
-  bool admit(const RowAllowance& allowance);
+  void ask(Job& job);
+  void admit();
+  bool can_seat(const Job& job) const;
+  void seat(Job& job);
+  void unseat(Job& job);
+  void stop_running(const Job& job);
+  void place(std::span<const int> rows);
+  bool place_chunk(int rank, const Want& want, int rows);
+  bool is_oldest(const Want& want) const;
   bool fits_whole(const Track& track) const;
-  bool plan_job(int rank, RowAllowance& allowance);
-  int chunk_end(Job& job, Track& track, const RowAllowance& allowance);
-  bool claim(const PrefixMatch& match);
+  PrefixMatch adopt(Job& job, Track& track);
   bool make_room(int rank, int track, int length);
   bool preempt(Job& job, std::span<Track> tracks);
+  void preempt_whole(Job& job);
+  void note_preemption(Job& job);
 
   KvCache& cache_;
   int max_running_;
   std::uint64_t arrivals_ = 0;
-  std::vector<Job*> running_;  ///< Oldest first, as is `waiting_`.
-  std::deque<Job*> waiting_;
+  std::uint64_t plans_ = 0;
+  std::vector<Job*> running_;           ///< Oldest first.
+  std::map<std::uint64_t, int> seats_;  ///< How many of those each call has.
+  WaitingLine waiting_;
 
   // The state of the plan in the making.
   Plan plan_;
   int most_rows_ = 0;
-  std::vector<std::uint64_t> claims_;  ///< The blocks that chunks are heading for, by their hashes.
-  std::size_t promised_ = 0;           ///< What running jobs still need for their known tokens.
-  int victim_ = 0;                     ///< No younger job holds a block.
+  std::vector<Want> wants_;    ///< Oldest first.
+  std::vector<Job*> blocked_;  ///< Those that wait for blocks.
+  std::size_t promised_ = 0;   ///< What the wants still need for their known tokens.
+  int victim_ = 0;             ///< No younger job holds a block.
+  Job* in_hand_ = nullptr;
 };
 
 }  // namespace paceline

@@ -9,6 +9,7 @@
 #include <set>
 
 #include "draft/drafters.h"
+#include "draft/suffix_index.h"
 
 namespace paceline {
 namespace {
@@ -124,7 +125,8 @@ class Speculating : public testing::Test {
             .tenant = tenant,
             .max_depth = std::clamp(kLength - lengths[text] - 1, 0, kMaxDraftDepth),
             .fixed_nodes = fixed.contains(text) ? std::optional(fixed.at(text)) : std::nullopt,
-            .prediction = prediction};
+            .prediction = prediction.tokens().empty() ? nullptr : &prediction,
+            .shared_prompt = prompt.tokens().empty() ? nullptr : &prompt};
   }
 
   void step() {
@@ -187,7 +189,8 @@ class Speculating : public testing::Test {
   DrafterSet drafters;
   std::uint64_t tenant = 0;
   std::map<int, int> fixed;
-  Text prediction;
+  SuffixIndex prediction;
+  SuffixIndex prompt;  ///< If it is shared.
   /// If set, what the target ranks first after a token.
   std::function<TokenId(TokenId)> favourite;
   int spare_rows = 200;
@@ -222,11 +225,20 @@ TEST_F(Speculating, LookupRemembersEarlierOutputsOfTheSameTenantOnly) {
 
 TEST_F(Speculating, LookupFollowsAPredictionPastItsMistakes) {
   make_texts(1, kVocabulary);
-  prediction.assign(texts[0].begin() + kPrompt, texts[0].end());
-  prediction.erase(prediction.begin() + 60, prediction.begin() + 70);
-  prediction.insert(prediction.begin() + 150, 25, 7);
+  Text text(texts[0].begin() + kPrompt, texts[0].end());
+  text.erase(text.begin() + 60, text.begin() + 70);
+  text.insert(text.begin() + 150, 25, 7);
+  prediction.append(text);
   drafters.lookup = true;
   EXPECT_GT(speed_up(), 4);
+}
+
+TEST_F(Speculating, LookupFindsTextInAPromptThatChoicesShare) {
+  make_texts(1, kVocabulary);
+  std::copy_n(texts[0].begin(), kPrompt / 2, texts[0].begin() + kPrompt + 10);
+  prompt.append(std::span(texts[0]).first(kPrompt));
+  drafters.lookup = true;
+  EXPECT_GT(speed_up(), 1.02);
 }
 
 TEST_F(Speculating, LookupRecyclesWhatTheTargetRankedButNeverWrote) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "draft/budget.h"
+#include "engine/allocations.h"
 
 namespace paceline::test {
 
@@ -28,6 +29,7 @@ class FakeDrafter final : public Drafter {
   explicit FakeDrafter(Guesser guesser) : guesser_(std::move(guesser)) {}
 
   void propose(Budget& budget) override {
+    const WatchAllocations watch(false);
     budget.ask_for_rankings();
     calibration_ = {};  // So that every guess keeps its place in the order.
     for (int index = 0; index < std::ssize(budget.sequences()); ++index) {
@@ -50,6 +52,7 @@ class FakeDrafter final : public Drafter {
   }
 
   void release(const SequenceView& sequence) override {
+    const WatchAllocations watch(false);
     EXPECT_TRUE(released.insert(sequence.id).second);
     open.erase(sequence.id);
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/backend.h"
+#include "engine/allocations.h"
 #include "engine/fake_cache.h"
 #include "model/model.h"
 
@@ -50,6 +51,7 @@ class FakeModel final : public Model {
   }
 
   void forward(const Batch& batch) override {
+    const WatchAllocations watch(false);
     before_call();
     ASSERT_GT(batch.row_count(), 0);
     ASSERT_LE(batch.row_count(), limits_.rows);
@@ -75,6 +77,7 @@ class FakeModel final : public Model {
   }
 
   void edit_cache(int group, const CacheEdits& edits) override {
+    const WatchAllocations watch(false);
     before_call();
     groups_.at(group).edit(edits, layout_.is_flat());
     replays += std::ssize(edits.replays);
@@ -82,6 +85,7 @@ class FakeModel final : public Model {
   }
 
   void draw(std::span<const Draw> draws) override {
+    const WatchAllocations watch(false);
     before_call();
     forget_read_picks();
     for (const Draw& draw : draws) ASSERT_LT(draw.logit_row * vocabulary_, std::ssize(values_));
@@ -93,6 +97,7 @@ class FakeModel final : public Model {
   }
 
   std::span<const Pick> read() override {
+    const WatchAllocations watch(false);
     before_call();
     forget_read_picks();
     ++reads;

@@ -55,6 +55,7 @@ class Simulation {
       drafted.guesser = [this](const SequenceView& view) { return guess(view); };
     Rig rig(drafted);
     const bool flaky = dice_.one_in(12);
+    allocations_fail_ = dice_.one_in(4);
     rig.model.before_call = [&] {
       rig.now += dice_.among({0.001, 0.01, 0.2});
       if (flaky && dice_.one_in(150)) throw Error(ErrorKind::device, kDeviceFault);
@@ -68,6 +69,7 @@ class Simulation {
     for (Client& client : clients_) {
       SCOPED_TRACE("request " + std::to_string(*client.request.params.seed));
       check(client);
+      coverage["failed allocations"] += is_own_failure(client.handle->result()) ? 1 : 0;
       for (const Choice& choice : client.handle->result().choices) {
         generated += std::ssize(choice.token_ids);
         ++coverage[(client.request.params.num_beams > 1 ? "beams " : "") +
@@ -92,8 +94,9 @@ class Simulation {
     Request request;
     int arrives = 0;
     int cancels = -1;
-    Result roomy;  ///< Alone, with memory to spare.
-    Result alone;  ///< Alone in the simulation's pool.
+    bool ran_short = false;  ///< A failed allocation ended it.
+    Result roomy;            ///< Alone, with memory to spare.
+    Result alone;            ///< Alone in the simulation's pool.
     std::optional<RequestHandle> handle;
   };
 
@@ -183,6 +186,7 @@ class Simulation {
 
   void add_client() {
     Client client{.request = {.prompt = random_prompt(), .params = random_params()}};
+    client.request.call_id = dice_.among({0, 1, 1, 2});
     if (dice_.one_in(6)) client.request.cache_salt = "salt";
     client.arrives = dice_.one_in(2) ? 0 : dice_.between(0, 80);
     if (dice_.one_in(7)) client.cancels = client.arrives + dice_.between(0, 40);
@@ -229,12 +233,43 @@ class Simulation {
         if (step == client.arrives) client.handle = rig.engine.submit(client.request);
         if (step == client.cancels) client.handle->cancel();
       }
-      busy = rig.engine.step();
+      busy = allocations_fail_ && dice_.one_in(6) ? step_failing(rig) : rig.engine.step();
       ASSERT_LE(memory.cached() + memory.held(), memory.total());
       ASSERT_LE(memory.cached(),
                 design_.options.prefix_cache ? design_.options.max_cached_bytes : 0);
       ASSERT_LE(rig.engine.stats().running_requests, design_.options.max_seqs);
     }
+  }
+
+  static bool is_own_failure(const Result& result) {
+    return result.error.starts_with("this request could not go on");
+  }
+
+  // Fails one of the step's allocations, or now and then all from that one on.
+  bool step_failing(Rig& rig) {
+    std::vector<Client*> open;
+    for (Client& client : clients_) {
+      if (client.handle && !client.handle->wait_for({})) open.push_back(&client);
+    }
+    allocations = {.next_failure = dice_.between(0, dice_.among({10, 40, 200})),
+                   .keep_failing = dice_.one_in(10)};
+    const bool busy = [&] {
+      const WatchAllocations watch(true);
+      return rig.engine.step();
+    }();
+
+    int victims = 0;
+    for (Client* client : open) {
+      if (!allocations.has_failed() || !client->handle->wait_for({})) continue;
+      const Result& result = client->handle->result();
+      // Only the list of blocks to discard belongs to the whole pass, and a flat cache has none.
+      const bool in_the_pass = result.error == "std::bad_alloc" && design_.groups.size() > 1;
+      const bool with_all = allocations.keep_failing && result.error == "out of memory";
+      client->ran_short = is_own_failure(result) || in_the_pass || with_all;
+      victims += is_own_failure(result) ? 1 : 0;
+    }
+    EXPECT_LE(victims, 1);
+    return busy;
   }
 
   static void check(Client& client) {
@@ -253,7 +288,8 @@ class Simulation {
     EXPECT_EQ(any_ends(result, FinishDetail::error), !result.error.empty());
     // When one choice fails, how far its siblings have got is a matter of timing.
     const bool siblings_cut = params.n > 1 && params.num_beams == 1 && !client.alone.error.empty();
-    const bool interrupted = cancelled || result.error == kDeviceFault || siblings_cut;
+    const bool interrupted =
+        cancelled || client.ran_short || result.error == kDeviceFault || siblings_cut;
     // Beams whose rows are split over steps may get by with fewer blocks than they need at once.
     const bool may_get_further =
         params.num_beams > 1 && any_ends(client.alone, FinishDetail::out_of_memory);
@@ -268,6 +304,7 @@ class Simulation {
 
   Dice dice_;
   Design design_;
+  bool allocations_fail_ = false;
   Tokens stem_;
   std::vector<Client> clients_;  ///< A request's seed is its index.
 };
@@ -286,9 +323,10 @@ TEST(Simulator, EveryRequestGetsItsSoloRun) {
     ASSERT_FALSE(HasFailure()) << "replay with PACELINE_SIM_FIRST=" << seed;
   }
   if (count < kQuickSeeds) return;
-  for (const char* path : {"eos", "stop_string", "stop_token", "max_tokens", "context_full",
-                           "out_of_memory", "cancelled", "error", "beams eos", "beams max_tokens",
-                           "beams out_of_memory", "beams cancelled", "replays", "discards"}) {
+  for (const char* path :
+       {"eos", "stop_string", "stop_token", "max_tokens", "context_full", "out_of_memory",
+        "cancelled", "error", "beams eos", "beams max_tokens", "beams out_of_memory",
+        "beams cancelled", "replays", "discards", "failed allocations"}) {
     EXPECT_GT(coverage[path], 0) << path;
   }
   for (const std::string kind : kKindNames) {

@@ -16,8 +16,9 @@ class Floor {
       : cache(CacheLayout(blocks), blocks), scheduler(cache, max_running) {}
 
   /// Jobs with the same `token` have a common prefix.
-  Job& add(int length, TokenId token) {
+  Job& add(int length, TokenId token, std::uint64_t call = 0) {
     Client& client = clients_.emplace_back();
+    client.call = call;
     client.tokens.assign(length, token);
     client.tracks.push_back({.tokens = client.tokens, .logits_from = length - 1});
     scheduler.add(client);
@@ -57,11 +58,53 @@ TEST(Scheduler, MixesPromptChunksWithDecoding) {
   floor.add(30, 2);
   floor.add(3, 3);
   const StepBudget budget{.rows = 16, .logit_rows = 16};
-  EXPECT_THAT(floor.step(budget), ElementsAre(5, 11, 0));
-  EXPECT_THAT(floor.step(budget), ElementsAre(1, 15, 0));
+  EXPECT_THAT(floor.step(budget), ElementsAre(5, 8, 3));
+  EXPECT_THAT(floor.step(budget), ElementsAre(1, 14, 1));
   EXPECT_TRUE(floor.plan.rows_were_short);
-  EXPECT_THAT(floor.step(budget), ElementsAre(1, 4, 3));
+  EXPECT_THAT(floor.step(budget), ElementsAre(1, 8, 1));
   EXPECT_FALSE(floor.plan.rows_were_short);
+}
+
+TEST(Scheduler, PromptRowsGoHalfToTheOldestAndHalfToTheShortest) {
+  Floor floor(100);
+  floor.add(500, 1);
+  floor.add(400, 2);
+  floor.add(300, 3);
+  for (int i = 0; i < 2; ++i) floor.add(200, 4 + i, /*call=*/1);
+  EXPECT_THAT(floor.step({.rows = 101, .logit_rows = 8}), ElementsAre(51, 0, 50, 0, 0));
+}
+
+TEST(Scheduler, AShortPromptLendsItsRowsToWhoeverComputesItsPrefix) {
+  Floor floor(100);
+  floor.add(900, 1);
+  floor.add(900, 2);
+  floor.add(70, 2);
+  const StepBudget budget{.rows = 128, .logit_rows = 8};
+  EXPECT_THAT(floor.step(budget), ElementsAre(64, 64, 0));
+  EXPECT_THAT(floor.step(budget), ElementsAre(122, 0, 6));
+}
+
+TEST(Scheduler, StreamsTakeTurnsByParty) {
+  Floor floor(100);
+  for (int i = 0; i < 3; ++i) floor.add(1, i, /*call=*/1);
+  for (int i = 0; i < 3; ++i) floor.add(1, 3 + i);
+  EXPECT_THAT(floor.step({.rows = 5, .logit_rows = 5}), ElementsAre(1, 1, 0, 1, 1, 1));
+  const StepBudget tight{.rows = 3, .logit_rows = 3};
+  EXPECT_THAT(floor.step(tight), ElementsAre(1, 0, 0, 1, 1, 0));
+  EXPECT_THAT(floor.step(tight), ElementsAre(1, 0, 0, 1, 0, 1));
+}
+
+TEST(Scheduler, ACallGivesASeatToANewcomerButKeepsItsShare) {
+  Floor floor(100, 3);
+  for (int i = 0; i < 4; ++i) floor.add(2, i, /*call=*/1);
+  EXPECT_THAT(floor.step(), ElementsAre(2, 2, 2, 0));
+  Job& newcomer = floor.add(2, 4);
+  EXPECT_THAT(floor.step(), ElementsAre(1, 1, 0, 0, 2));
+  floor.scheduler.remove(newcomer);
+  EXPECT_THAT(floor.step(), ElementsAre(1, 1, 3, 0, 0));
+  for (int i = 0; i < 3; ++i) floor.add(2, 5 + i);
+  floor.step();
+  EXPECT_THAT(floor.step(), ElementsAre(1, 0, 0, 0, 0, 1, 1, 0));
 }
 
 TEST(Scheduler, RunsNoMoreJobsThanItMay) {
@@ -127,14 +170,19 @@ TEST(Scheduler, DecodersThatLackBlocksCannotTakeEveryRowFromTheOldest) {
   }
 }
 
-TEST(Scheduler, ALargePromptIsNotOvertaken) {
-  Floor floor(4);
+TEST(Scheduler, APromptThatWaitsForBlocksIsPassedOnlySoOften) {
+  Floor floor(8);
   Job& first = floor.add(10, 1);
-  floor.add(120, 2);
+  floor.add(250, 2);
+  for (int passes = 0; passes < kMostPasses; ++passes) {
+    Job& small = floor.add(1, 3);
+    EXPECT_EQ(floor.step().back(), 1);
+    floor.scheduler.remove(small);
+  }
   floor.add(1, 3);
-  EXPECT_THAT(floor.step(), ElementsAre(10, 0, 0));
+  EXPECT_EQ(floor.step().back(), 0);
   floor.scheduler.remove(first);
-  EXPECT_THAT(floor.step(), ElementsAre(0, 120, 0));
+  EXPECT_EQ(floor.step()[1], 250);
 }
 
 TEST(Scheduler, AJobWaitsForItsPrefixAndHoldsUpNobody) {
