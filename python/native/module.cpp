@@ -130,7 +130,8 @@ class PyEngine {
   }
 
   /// All are read before any is queued, so that they tend to enter the batch in one step.
-  std::vector<OrRefusal<PyRequest>> submit(const std::vector<std::string>& bodies) const {
+  std::vector<OrRefusal<PyRequest>> submit(const std::vector<std::string>& bodies,
+                                           std::uint64_t call_id) const {
     return use([&](Engine& engine) {
       std::vector<OrRefusal<openai::ParsedRequest>> parsed;
       parsed.reserve(bodies.size());
@@ -141,6 +142,7 @@ class PyEngine {
       requests.reserve(bodies.size());
       for (auto& one : parsed) {
         auto* good = std::get_if<openai::ParsedRequest>(&one);
+        if (good != nullptr) good->request.call_id = call_id;
         requests.push_back(good != nullptr ? attempt([&] { return queue(engine, *good); })
                                            : std::get<Refusal>(one));
       }
@@ -244,9 +246,9 @@ void bind_engine(nb::module_& module) {
       .def(nb::init<const std::string&, const std::string&, const nb::callable&,
                     const nb::callable&>())
       .def("submit",
-           [](const PyEngine& self, const std::vector<std::string>& bodies) {
+           [](const PyEngine& self, const std::vector<std::string>& bodies, std::uint64_t call_id) {
              nb::list list;
-             for (auto& one : self.submit(bodies)) {
+             for (auto& one : self.submit(bodies, call_id)) {
                if (auto* request = std::get_if<PyRequest>(&one)) {
                  list.append(std::move(*request));
                } else {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -30,6 +31,8 @@ from .sampling_params import BeamSearchParams, SamplingParams
 
 # Requests to a call of the extension. Ctrl-C is handled between calls.
 _SUBMIT_TOGETHER = 64
+# The prompts of one call take their turns as one, so they do not hold up other threads' calls.
+_CALL_IDS = itertools.count(1)
 
 _Frame = TypeVar("_Frame")
 
@@ -153,11 +156,12 @@ class LLM(LoadedModel):
             except (TypeError, ValueError) as error:
                 raise type(error)(f"prompts[{place}]: {error}") from None
 
+        call_id = next(_CALL_IDS)
         requests: list[Request] = []
         answers: list[Request | str] = []
         try:
             for start in range(0, len(fields), _SUBMIT_TOGETHER):
-                answers = self._try_submit(fields[start : start + _SUBMIT_TOGETHER])
+                answers = self._try_submit(fields[start : start + _SUBMIT_TOGETHER], call_id)
                 for place, answer in enumerate(answers, start):
                     if isinstance(answer, str):
                         raise ValueError(f"prompts[{place}]: {answer}")

@@ -65,9 +65,11 @@ class LoadedModel:
             fields = fields | {"seed": self._seeds.getrandbits(53)}
         return to_json(fields)
 
-    def _try_submit(self, requests: Sequence[dict[str, Any]]) -> list[Request | str]:
+    def _try_submit(
+        self, requests: Sequence[dict[str, Any]], call_id: int = 0
+    ) -> list[Request | str]:
         """For each of the requests, its handle or why it was refused."""
-        handles = self._engine.submit([self._body(fields) for fields in requests])
+        handles = self._engine.submit([self._body(fields) for fields in requests], call_id)
         return [
             handle
             if isinstance(handle, str)

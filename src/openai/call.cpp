@@ -1,5 +1,6 @@
 #include "openai/call.h"
 
+#include <atomic>
 #include <nlohmann/json.hpp>
 
 #include "openai/field.h"
@@ -45,7 +46,8 @@ Request Call::request(std::size_t prompt) const {
   return {.prompt = prompts[prompt],
           .params = params,
           .cache_salt = cache_salt,
-          .prediction = prediction};
+          .prediction = prediction,
+          .call_id = id};
 }
 
 ResponseShape Call::shape_for(std::size_t prompt) const {
@@ -68,6 +70,8 @@ Call parse_call(Api api, Json body) {
   if (is_prompt_list(fields["prompt"])) {
     call.prompts = read_prompt_list(fields["prompt"]);
     body["prompt"] = "";
+    static std::atomic<std::uint64_t> lists = 0;
+    call.id = ++lists;
   }
 
   ParsedRequest parsed = parse_request(body);

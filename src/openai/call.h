@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,6 +29,7 @@ struct Call {
   SamplingParams params;
   std::string cache_salt;
   std::string prediction;
+  std::uint64_t id = 0;  ///< Set if it has many prompts, which then take their turns as one.
   std::optional<StreamOptions> stream;
   ResponseShape shape;  ///< Without `echo_text`, which each prompt has of its own.
   std::vector<std::string> unknown_fields;

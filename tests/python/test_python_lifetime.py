@@ -102,6 +102,15 @@ def test_a_bad_prompt_cancels_the_others_though_the_traceback_is_kept(llm):
     assert kept.traceback
 
 
+def test_one_call_of_many_prompts_gives_a_seat_to_another_call(long_llama):
+    with LLM(long_llama, max_seqs=2, threads=1) as llm, llm.stream_many(["a"] * 3, ENDLESS):
+        wait_until(lambda: llm.stats().running_requests == 2)
+        (result,) = llm.generate("b", SamplingParams(max_tokens=4, ignore_eos=True))
+        assert len(result.outputs[0].token_ids) == 4
+        stats = llm.stats()
+        assert stats.running_requests + stats.waiting_requests == 3
+
+
 def test_closing_ends_every_wait_with_the_tokens_so_far(llm):
     async def last_piece():
         return [piece async for piece in llm.stream("c", ENDLESS)][-1]

@@ -128,6 +128,15 @@ def test_a_stream_runs_on_while_a_long_prompt_is_computed(serve):
             assert server.metrics()["prompt_tokens_total"] < 200_000
 
 
+def test_one_call_of_many_prompts_gives_a_seat_to_another_caller(serve):
+    with serve("--max-seqs", 2) as server:
+        alone = server.json(COMPLETIONS, SHORT)["choices"]
+        with server.send(ENDLESS | {"prompt": ["a", "b", "c"]}):
+            wait_for_metrics(server, requests_running=2, requests_waiting=1)
+            assert server.json(COMPLETIONS, SHORT)["choices"] == alone
+            wait_for_metrics(server, requests_running=2, requests_waiting=1)
+
+
 def test_a_full_queue_answers_429_until_there_is_room(serve):
     with serve("--max-seqs", 1, "--max-queue", 2) as server:
         held = [server.send(ENDLESS) for _ in range(3)]
