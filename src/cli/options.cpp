@@ -39,7 +39,9 @@ Option choice(Text name, Target& target, std::vector<std::pair<std::string_view,
   names.reserve(choices.size());
   for (const auto& named : choices) names.push_back(named.first);
   return {name, fmt::format("{}", fmt::join(names, "|")), help,
-          [=, &target](Text given) { target = choices[parse_choice(given, names)].second; }};
+          [names, choices = std::move(choices), &target](Text given) {
+            target = choices[parse_choice(given, names)].second;
+          }};
 }
 
 Option required(Option option) {

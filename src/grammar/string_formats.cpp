@@ -51,12 +51,12 @@ std::string regex_regex() {
 }
 
 std::optional<std::string> regex_of_format(std::string_view format) {
-  const std::string time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?)"
-                           R"((Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
+  std::string time = R"(([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?)"
+                     R"((Z|[+-]([01]\d|2[0-3]):[0-5]\d))";
   const std::string octet = R"((25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d))";
-  const std::string ipv4 = octet + R"((\.)" + octet + "){3}";
+  std::string ipv4 = octet + R"((\.)" + octet + "){3}";
   const std::string label = "[a-zA-Z0-9]+(-+[a-zA-Z0-9]+)*";
-  const std::string pointer = "(/([^/~]|~[01])*)*";
+  std::string pointer = "(/([^/~]|~[01])*)*";
   const std::string atom = R"([\w!#$%&'*+/=?^`{|}~-]+)";
 
   if (format == "date") return date_regex();

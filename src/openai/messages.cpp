@@ -56,6 +56,7 @@ Message read_message(const Field& field) {
 
 std::vector<Message> read_messages(const Field& messages) {
   std::vector<Message> result;
+  result.reserve(messages.size());
   for (std::size_t i = 0; i < messages.size(); ++i) result.push_back(read_message(messages.at(i)));
   return result;
 }

@@ -38,6 +38,7 @@ std::vector<std::string> read_strings(const Field& list) {
   if (list.is_string()) return {list.as_string()};
   if (!list.is_array()) list.refuse("a string or an array of strings");
   std::vector<std::string> strings;
+  strings.reserve(list.size());
   for (std::size_t i = 0; i < list.size(); ++i) strings.push_back(list.at(i).as_string());
   return strings;
 }

@@ -100,6 +100,7 @@ void answer_on_worker(Answer answer, Visit visit, HttpRequest request) {
     Places::Claim claim{visit.service().places};
     HttpResponse response;
   };
+  // NOLINTNEXTLINE(modernize-make-shared): Clang 14 cannot make an aggregate in place.
   const std::shared_ptr<Errand> errand(new Errand{std::move(visit), std::move(request)});
   Service& service = errand->visit.service();
   try {

@@ -96,6 +96,7 @@ std::set<TokenId> drawn_among_ties(int tied, int top_k, TopKTies ties, int batch
            .vocabulary = tied + 1,
            .options = {.max_seqs = batch}});
   std::vector<Request> requests;
+  requests.reserve(8);
   for (std::uint64_t seed = 0; seed < 8; ++seed) {
     requests.push_back({.prompt = Tokens{0},
                         .params = {.max_tokens = 50,

@@ -69,6 +69,7 @@ TEST(Structured, AMaskRestatedAsEditsDrawsTheSameTokens) {
   const std::uint64_t mask[] = {0, ~0ULL, 0xF0F0, 1, 0x15};
   const LogitEdit edits[] = {{.token = 3, .bias = 50}, {.token = 260, .bias = 3}};
   std::vector<Draw> draws;
+  draws.reserve(200);
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     draws.push_back(
         {.edits = edits, .filter = {.temperature = 1}, .noise = {seed}, .allowed = mask});

@@ -1,1 +1,1 @@
-paceline_test(support paceline_support nlohmann_json::nlohmann_json)
+paceline_test(support paceline_base nlohmann_json::nlohmann_json)
