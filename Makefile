@@ -119,7 +119,7 @@ soak: all
 	.venv/bin/python -m pytest -m soak -s tests/python/test_server_running.py
 
 fuzz:
-	@scripts/install_packages.sh build test fuzz
+	@scripts/install_packages.sh build test sanitize
 	cmake --preset fuzz --log-level=WARNING
 	cmake --build --preset fuzz
 	set -e; for name in request template gguf grammar safetensors tokenizer; do \
@@ -128,8 +128,8 @@ fuzz:
 	    -artifact_prefix=build-fuzz/ build-fuzz/corpus/$$name tests/fuzz/$${name}_seeds; \
 	done
 
-lint: configure-tests
-	@scripts/install_packages.sh lint
+lint:
+	@scripts/install_packages.sh build test python lint
 	@$(MAKE) .venv/installed
 	scripts/lint.sh
 
@@ -143,7 +143,7 @@ compare: all
 
 clean:
 	rm -rf build build-arm build-dev build-debug build-asan build-tsan build-cuda build-fuzz build-wheel \
-	  dist .venv .venv-clients .venv-speculators .venv-wheel
+	  build-cuda-check build-lint dist .venv .venv-clients .venv-speculators .venv-wheel
 
 configure-tests:
 	@scripts/install_packages.sh build test python

@@ -22,3 +22,5 @@ if(PACELINE_SANITIZE)
   add_compile_options(-fsanitize=${PACELINE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${PACELINE_SANITIZE})
 endif()
+
+include("${CMAKE_CURRENT_LIST_DIR}/QuickChecks.cmake")

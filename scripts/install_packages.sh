@@ -1,22 +1,27 @@
 #!/usr/bin/env bash
 # Installs whichever of a group's Debian or Ubuntu packages are missing, saying so first.
 #
-#   scripts/install_packages.sh build|python|test|lint|deb|proxy|fuzz|browser|arm...
+#   scripts/install_packages.sh build|python|test|lint|sanitize|deb|proxy|browser|arm...
 set -euo pipefail
 
-# The server needs Boost 1.81, and Debian 12's default is older.
+# The server needs Boost 1.81, and Debian 12's default is older. Debian also has a clang-tidy that
+# is several times faster.
 boost=libboost-dev
-grep -qsx VERSION_CODENAME=bookworm /etc/os-release && boost=libboost1.81-dev
+tidy="clang-14 clang-tidy-14"
+if grep -qsx VERSION_CODENAME=bookworm /etc/os-release; then
+  boost=libboost1.81-dev
+  tidy="clang-22 clang-tidy-22"
+fi
 
 declare -rA PACKAGES=(
   [build]="g++ cmake ninja-build pkgconf ca-certificates libfmt-dev nlohmann-json3-dev libcli11-dev
            libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev $boost"
   [python]="python3-dev python3-venv"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-venv"
-  [lint]="clang-format-14 clang-tidy-14"
+  [lint]="clang-format-14 $tidy"
+  [sanitize]="clang-14 libclang-rt-14-dev"
   [deb]="dpkg-dev file"
   [proxy]="haproxy"
-  [fuzz]="clang-14 libclang-rt-14-dev"
   [browser]="chromium"
   [arm]="g++-aarch64-linux-gnu qemu-user googletest"
 )

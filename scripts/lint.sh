@@ -10,14 +10,22 @@ check() {
 }
 
 check_format() {
-  find include src tests bench python samples -regex '.*\.\(h\|cpp\|cu\|cuh\|inc\)' -print0 |
+  find include src tests bench python samples cmake -regex '.*\.\(h\|cpp\|cu\|cuh\|inc\)' -print0 |
     xargs -0 clang-format-14 --dry-run --Werror
 }
 
-# The release preset compiles each room as one file, so each heavy header is parsed once a room.
+# Each room is one file, the common headers are parsed once, and release 22 does not search them.
 check_tidy() {
-  run-clang-tidy-14 -quiet -p build -j "$(nproc)" '\.(cpp|cxx)$' 2>&1 |
-    sed -E 's/\x1b\[[0-9;]*m//g; /^clang-tidy-14 |warnings? generated\.$/d'
+  local release=14
+  command -v clang-tidy-22 >/dev/null && release=22
+  cmake --preset lint --log-level=WARNING -D CMAKE_CXX_COMPILER="clang++-$release" \
+    -D Python_EXECUTABLE="$PWD/.venv/bin/python" >/dev/null &&
+    cmake --build build-lint --target common_headers test_headers >/dev/null &&
+    sed -n 's/^ *"file": "\(.*\)",\?$/\1/p' build-lint/compile_commands.json |
+    grep -Ev '/(common|test)_headers\.' |
+    xargs -d '\n' -n 1 -P "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" \
+      "clang-tidy-$release" --quiet -p build-lint --config-file=.clang-tidy 2>&1 |
+    sed -E '/warnings? generated\.$/d'
 }
 
 check clang-format check_format

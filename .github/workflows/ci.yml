@@ -17,6 +17,8 @@ jobs:
   linux:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
+    env:
+      UV_TORCH_BACKEND: cpu
     strategy:
       fail-fast: false
       matrix:

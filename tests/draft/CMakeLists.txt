@@ -3,6 +3,4 @@ paceline_test(draft paceline_draft)
 # The Python tests compare heads with their PyTorch models through this program.
 add_executable(head_driver driver.cpp)
 target_link_libraries(head_driver PRIVATE paceline_engine)
-target_compile_options(head_driver PRIVATE -Og)
-add_dependencies(test_programs head_driver)
 set_target_properties(head_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")

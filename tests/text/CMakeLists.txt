@@ -3,6 +3,4 @@ paceline_test(text paceline_text)
 # The Python tests compare this room with tokenizers and transformers through this program.
 add_executable(text_driver driver.cpp)
 target_link_libraries(text_driver PRIVATE paceline_text nlohmann_json::nlohmann_json)
-target_compile_options(text_driver PRIVATE -Og)
-add_dependencies(test_programs text_driver)
 set_target_properties(text_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
