@@ -65,7 +65,10 @@ FAMILIES = {
     ),
     "gemma3": ("gemma3_text", GEMMA | {"num_hidden_layers": 7, "rope_scaling": LINEAR}),
     "granite": ("granite", GRANITE | {"head_dim": 12, "attention_multiplier": 0.2}),
-    "granitemoe": ("granitemoe", GRANITE | {"attention_multiplier": 0.2, "num_local_experts": 5}),
+    "granitemoe": (
+        "granitemoe",
+        GRANITE | {"head_dim": 12, "attention_multiplier": 0.2, "num_local_experts": 5},
+    ),
     "smollm3": ("smollm3", {"num_hidden_layers": 5, "pad_token_id": 0}),
 }
 
