@@ -113,7 +113,8 @@ std::int64_t memory_headroom(const fs::path& group) {
 std::int64_t limit_headroom(const fs::path& root, std::initializer_list<std::string_view> name,
                             std::string_view usage) {
   const std::vector<std::string> words = words_in(root / "proc/self/limits");
-  const auto limit = amount_at(words, std::ranges::search(words, name).end() - words.begin());
+  const auto found = std::search(words.begin(), words.end(), name.begin(), name.end());
+  const auto limit = amount_at(words, found - words.begin() + name.size());
   if (!limit) return kUnlimited;
   const std::int64_t used = amount_after(root / "proc/self/status", usage).value_or(0) * 1024;
   return *limit - std::min(used, *limit);

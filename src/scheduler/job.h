@@ -1,8 +1,8 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "cache/kv_cache.h"
@@ -23,13 +23,9 @@ struct Track {
   std::span<const TokenId> reusable() const { return tokens.first(logits_from); }
 };
 
-/// Who takes turns: all the jobs of one call together, or else one job.
-struct Party {
-  std::uint64_t call = 0;
-  std::uint64_t lone_job = 0;
-
-  auto operator<=>(const Party&) const = default;
-};
+/// Who takes turns: all the jobs of one call together, or else one job. It is the call and 0, or 0
+/// and the job's arrival.
+using Party = std::pair<std::uint64_t, std::uint64_t>;
 
 /// One request, as the scheduler sees it. It arrives with one track. Between steps, its owner
 /// keeps the tracks up to date, and may fork and drop them.
