@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct Message {
   std::string content;
   /// A JSON object with any further fields for the template, such as `name` or `tool_calls`.
   std::string extra_json;
+  /// Ranges of `content`, in bytes and in order, that the program wrote and not a user. A special
+  /// token spelled there is that token.
+  std::vector<std::pair<std::size_t, std::size_t>> markup;
 };
 
 /// A conversation, which the model's chat template turns into a prompt.

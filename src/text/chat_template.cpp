@@ -59,6 +59,22 @@ jinja::Entries user_members(std::string_view json, std::string_view name) {
   return user_value(object).as_entries();
 }
 
+MarkedText marked_content(const Message& message, const std::string& name) {
+  const std::string_view content = message.content;
+  require_utf8(content, name + ".content");
+  MarkedText text;
+  for (const auto& [begin, end] : message.markup) {
+    if (begin < text.size() || end < begin || end > content.size()) {
+      fail(ErrorKind::invalid_argument,
+           "{}.markup must be in order and within the content, but has {} to {}", name, begin, end);
+    }
+    text.append(content.substr(text.size(), begin - text.size()), true);
+    text.append(content.substr(begin, end - begin));
+  }
+  text.append(content.substr(text.size()), true);
+  return text;
+}
+
 Value read_message(const Chat& chat, std::size_t index, bool knows_developer_role) {
   const Message& message = chat.messages[index];
   const std::string name = fmt::format("messages[{}]", index);
@@ -67,14 +83,15 @@ Value read_message(const Chat& chat, std::size_t index, bool knows_developer_rol
          "{}.role must be system, developer, user, assistant or tool, not {}", name,
          quote_for_error(message.role));
   }
-  require_utf8(message.content, name + ".content");
   const bool is_system = message.role == "developer" && !knows_developer_role;
-  std::string content = message.content;
-  if (chat.continue_final_message && index + 1 == chat.messages.size()) content += kContinueMark;
+  MarkedText content = marked_content(message, name);
+  if (chat.continue_final_message && index + 1 == chat.messages.size()) {
+    content.append(kContinueMark, true);
+  }
 
   jinja::Entries entries = {
       {Value::string("role"), Value::string(is_system ? "system" : message.role)},
-      {Value::string("content"), user_text(std::move(content))}};
+      {Value::string("content"), Value::string(std::move(content))}};
   for (auto& entry : user_members(message.extra_json, name + ".extra_json")) {
     const std::string& key = entry.first.as_string();
     if (key == "role" || key == "content") {
