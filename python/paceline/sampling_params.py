@@ -35,8 +35,8 @@ class SamplingParams:
     """How many choices to return. They share one prefill, and choice *i* is the same whatever `n`
     is."""
     max_tokens: int | None = 16
-    """Most tokens in an answer. With 0, the request only computes or scores its prompt. If None: up
-    to the context limit."""
+    """Most tokens in an answer. With 0, the request only computes or scores its prompt. -1 is no
+    limit. If None: up to the context limit."""
     min_tokens: int = 0
     """Fewest tokens in an answer. At most `max_tokens`. Until then EOS and stop tokens are banned,
     and stop strings are passed over."""

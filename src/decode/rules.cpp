@@ -82,7 +82,7 @@ Rules make_rules(const SamplingParams& params, std::span<const TokenId> prompt,
   Rules rules{.params = params,
               .seed = params.seed ? *params.seed : fresh_seed(),
               .repetition_penalty = params.repetition_penalty.value_or(1),
-              .max_tokens = params.max_tokens.value_or(kNoLimit)};
+              .max_tokens = token_limit(params)};
   rules.vocabulary = setting.vocabulary;
   if (!params.ignore_eos) rules.eos_tokens = setting.defaults.eos_tokens;
   rules.pad_token = setting.defaults.pad_token;

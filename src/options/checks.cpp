@@ -100,7 +100,7 @@ void check_beams(const SamplingParams& params) {
          params.num_beams, params.num_beam_groups);
   }
   check_between("n, with num_beams,", 1, params.num_beams, params.n);
-  check_between("max_tokens, with num_beams,", 1, kNoLimit, params.max_tokens.value_or(kNoLimit));
+  check_between("max_tokens, with num_beams,", 1, kNoLimit, token_limit(params));
 
   // Clients send a temperature of 1 without being asked to, so that one is let through.
   const float temperature = params.temperature.value_or(1);
@@ -143,9 +143,13 @@ bool is_in_sampling_range(std::string_view name, double value) {
   throw std::logic_error(fmt::format("there is no sampling option {}", name));
 }
 
+int token_limit(const SamplingParams& params) {
+  return params.max_tokens >= 0 ? *params.max_tokens : kNoLimit;
+}
+
 void check_sampling_params(const SamplingParams& params) {
   check_rows(sampling_table(), params);
-  check_between("min_tokens", 0, params.max_tokens.value_or(kNoLimit), params.min_tokens);
+  check_between("min_tokens", 0, token_limit(params), params.min_tokens);
   check_beams(params);
   check_forced_output(params);
 }

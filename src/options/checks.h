@@ -21,4 +21,7 @@ bool is_in_sampling_range(std::string_view name, double value);
 void check_sampling_params(const SamplingParams& params);
 void check_engine_options(const EngineOptions& options);
 
+/// `max_tokens`, or kNoLimit where that is unset or -1.
+int token_limit(const SamplingParams& params);
+
 }  // namespace paceline

@@ -19,7 +19,7 @@ TEST(Rules, EveryRefusalNamesItsField) {
   const std::vector<std::pair<SamplingParams, const char*>> cases = {
       {{.n = 0}, "n must be from 1 to 128, but is 0"},
       {{.n = 129}, "n must"},
-      {{.max_tokens = -1}, "max_tokens"},
+      {{.max_tokens = -2}, "max_tokens"},
       {{.max_tokens = 4, .min_tokens = 5}, "min_tokens must be from 0 to 4"},
       {{.temperature = -1}, "temperature"},
       {{.temperature = NAN}, "temperature"},
