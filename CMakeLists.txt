@@ -30,7 +30,8 @@ paceline_room(engine USES scheduler decode draft hub)
 paceline_room(bench USES support PRIVATE paceline_engine)
 
 # The wall. These rooms call the engine through include/paceline, and see none of its insides.
-paceline_room(openai USES options nlohmann_json::nlohmann_json CALLS engine)
+paceline_room(chat USES support nlohmann_json::nlohmann_json CALLS engine)
+paceline_room(openai USES chat options)
 paceline_room(batch USES openai)
 paceline_room(server USES openai PRIVATE Boost::headers)
 paceline_room(cli USES batch server bench PRIVATE CLI11::CLI11)

@@ -65,7 +65,7 @@ class PyRequest {
   struct State {
     RequestHandle handle;
     Tokenizer tokenizer;
-    openai::ReplyRules reply;
+    chat::ReplyRules reply;
     std::shared_ptr<Doorbell> doorbell;
   };
 
@@ -115,7 +115,7 @@ class PyEngine {
           EngineOptions parsed = parse_options(options);
           parsed.reporter = reporter;
           auto state = std::make_unique<State>();
-          state->engine.emplace(model, parsed);
+          state->dialect.emplace(state->engine.emplace(model, parsed).tokenizer());
           return state;
         })) {}
 
@@ -136,7 +136,7 @@ class PyEngine {
       std::vector<OrRefusal<openai::ParsedRequest>> parsed;
       parsed.reserve(bodies.size());
       for (const std::string& body : bodies) {
-        parsed.push_back(attempt([&] { return read_request(body, engine.tokenizer()); }));
+        parsed.push_back(attempt([&] { return read_request(body, *state_.get().dialect); }));
       }
       std::vector<OrRefusal<PyRequest>> requests;
       requests.reserve(bodies.size());
@@ -173,6 +173,7 @@ class PyEngine {
     const WithoutGil released;
     const std::lock_guard lock(state.lifetime);
     state.engine.reset();
+    state.dialect.reset();
     state.doorbell->close();
   }
 
@@ -182,6 +183,7 @@ class PyEngine {
     std::mutex stepping;
     std::shared_ptr<Doorbell> doorbell = std::make_shared<Doorbell>();
     std::optional<Engine> engine;
+    std::optional<chat::Dialect> dialect;
   };
 
   PyRequest queue(Engine& engine, openai::ParsedRequest& parsed) const {
@@ -219,9 +221,7 @@ void bind_tokenizer(nb::module_& module) {
           [](const Tokenizer& self, const std::string& text) { return self.encode(text); }, Gil())
       .def(
           "encode_request",
-          [](const Tokenizer& self, const std::string& body) {
-            return self.encode_prompt(read_request(body, self).request.prompt);
-          },
+          [](const Tokenizer& self, const std::string& body) { return encode_request(body, self); },
           Gil())
       .def(
           "decode",

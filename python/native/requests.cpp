@@ -3,7 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "openai/option_fields.h"
-#include "openai/tool_prompt.h"
 #include "options/checks.h"
 
 namespace paceline::python {
@@ -27,10 +26,16 @@ openai::ParsedRequest parse(const std::string& text) {
 
 }  // namespace
 
-openai::ParsedRequest read_request(const std::string& body, const Tokenizer& tokenizer) {
+openai::ParsedRequest read_request(const std::string& body, const chat::Dialect& dialect) {
   openai::ParsedRequest parsed = parse(body);
-  openai::fit_to_model(parsed.request.prompt, parsed.request.params, parsed.shape, tokenizer);
+  openai::fit_to_model(parsed, dialect);
   return parsed;
+}
+
+std::vector<TokenId> encode_request(const std::string& body, const Tokenizer& tokenizer) {
+  openai::ParsedRequest parsed = parse(body);
+  if (parsed.conversation) openai::fit_to_model(parsed, chat::Dialect(tokenizer));
+  return tokenizer.encode_prompt(parsed.request.prompt);
 }
 
 void check_params(const std::string& body) { check_sampling_params(parse(body).request.params); }

@@ -10,7 +10,9 @@
 
 namespace paceline::python {
 
-openai::ParsedRequest read_request(const std::string& body, const Tokenizer& tokenizer);
+openai::ParsedRequest read_request(const std::string& body, const chat::Dialect& dialect);
+/// The tokens of such a request's prompt.
+std::vector<TokenId> encode_request(const std::string& body, const Tokenizer& tokenizer);
 
 /// Makes those of the engine's checks that need no model.
 void check_params(const std::string& body);

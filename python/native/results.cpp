@@ -57,13 +57,12 @@ nb::dict to_dict(const Piece& piece, const Tokenizer& tokenizer) {
   return out;
 }
 
-nb::dict to_dict(const Result& result, const Tokenizer& tokenizer,
-                 const openai::ReplyRules& rules) {
+nb::dict to_dict(const Result& result, const Tokenizer& tokenizer, const chat::ReplyRules& rules) {
   nb::list choices;
   for (const Choice& choice : result.choices) {
-    const openai::Reply reply = openai::read_reply(rules, choice);
+    const chat::Reply reply = chat::read_reply(rules, choice);
     nb::list calls;
-    for (const openai::ToolCall& call : reply.calls) {
+    for (const chat::ToolCall& call : reply.calls) {
       calls.append(nb::make_tuple(to_str(call.name), to_str(call.arguments)));
     }
     const nb::dict fields = describe_text(choice, tokenizer);

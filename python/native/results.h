@@ -4,7 +4,7 @@
 
 #include <string_view>
 
-#include "openai/reply.h"
+#include "chat/reply.h"
 #include "paceline/engine.h"
 
 // The engine's output as dictionaries, from which paceline/_requests.py makes the public classes.
@@ -16,7 +16,7 @@ nanobind::str to_str(std::string_view bytes);
 
 nanobind::dict to_dict(const Piece& piece, const Tokenizer& tokenizer);
 nanobind::dict to_dict(const Result& result, const Tokenizer& tokenizer,
-                       const openai::ReplyRules& rules);
+                       const chat::ReplyRules& rules);
 nanobind::dict to_dict(const EngineStats& stats);
 
 }  // namespace paceline::python

@@ -22,6 +22,7 @@ _CHAT_KEYS = {
     "continue_final_message",
     "parse_special_tokens",
     "template_date",
+    "reasoning_effort",
 }
 
 

@@ -1,5 +1,6 @@
 #include "batch/envelope.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "batch/exact_json.h"
@@ -37,12 +38,18 @@ void read_address(const Field& line, std::string_view text, Envelope& envelope) 
   }
 }
 
+openai::Endpoint endpoint_of(const Field& line, const Envelope& envelope) {
+  const Field url = line["url"];
+  if (!envelope.batch_form || !url) return openai::Endpoint::chat;
+  const auto& paths = openai::kEndpointPaths;
+  const auto* path = std::ranges::find(paths, url.as_string());
+  if (path == std::end(paths))
+    url.refuse("/v1/chat/completions, /v1/completions, /v1/responses or /v1/messages");
+  return static_cast<openai::Endpoint>(path - std::begin(paths));
+}
+
 const Json& body_of(const Field& line, const Envelope& envelope) {
   if (!envelope.batch_form) return line.json();
-  const Field url = line["url"];
-  if (url && !url.is_one_of(R"(["/v1/chat/completions", "/v1/completions"])")) {
-    url.refuse("/v1/chat/completions or /v1/completions");
-  }
   const Field body = line["body"];
   if (!body.is_object()) body.refuse("a JSON object");
   return body.json();
@@ -88,7 +95,8 @@ Entry read_entry(const Record& record, const SamplingParams& defaults) {
     const Json json = parse_record(record);
     const Field line(&json, "");
     read_address(line, record.text, entry.envelope);
-    openai::ParsedRequest parsed = openai::parse_request(body_of(line, entry.envelope), defaults);
+    openai::ParsedRequest parsed = openai::parse_request(body_of(line, entry.envelope), defaults,
+                                                         endpoint_of(line, entry.envelope));
     for (const std::string& field : parsed.unknown_fields) {
       entry.warnings.push_back({"ignoring the unknown field " + quote_for_error(field)});
     }

@@ -5,7 +5,6 @@
 
 #include "batch/mistakes.h"
 #include "batch/text_format.h"
-#include "openai/tool_prompt.h"
 #include "support/error.h"
 
 namespace paceline::batch {
@@ -94,6 +93,7 @@ void Job::find_earlier_results() {
 
 bool Job::run(Engine& engine, Observer& observer) {
   const openai::Responder responder(options_.model_name, engine.tokenizer());
+  dialect_.emplace(engine.tokenizer());
   prepare_output(observer);
   while (has_input() || !window_.empty()) {
     if (observer.wants_to_stop()) {
@@ -199,7 +199,7 @@ void Job::submit(Entry entry, std::size_t bytes, Engine& engine, Observer& obser
   auto& parsed = std::get<openai::ParsedRequest>(entry.content);
   Request& request = parsed.request;
   try {
-    openai::fit_to_model(request.prompt, request.params, parsed.shape, engine.tokenizer());
+    openai::fit_to_model(parsed, *dialect_);
     Running running{.place = place, .envelope = entry.envelope, .shape = std::move(parsed.shape)};
     if (const Labels* labels = table_ ? table_->labels() : nullptr) {
       const Chat& question = std::get<Chat>(request.prompt);

@@ -104,6 +104,7 @@ class Job {
   JobOptions options_;
   RequestFile input_;
   std::optional<Table> table_;
+  std::optional<chat::Dialect> dialect_;  ///< Once it runs.
   ResultFile output_;
   Fingerprint fingerprint_;
   std::optional<EarlierResults> earlier_;  ///< Set if the job resumes.

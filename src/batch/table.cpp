@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "batch/exact_json.h"
-#include "openai/reply.h"
+#include "chat/reply.h"
 #include "paceline/engine.h"
 #include "support/error.h"
 #include "support/json_file.h"
@@ -80,7 +80,7 @@ std::map<std::string, std::size_t> index_keys(const RequestFile& input, bool wri
 }
 
 bool is_finished_json(const std::string& text, FinishDetail finish) {
-  if (!openai::ended_by_itself(finish)) return false;
+  if (!chat::ended_by_itself(finish)) return false;
   try {
     openai::parse_body(text);
     return true;
@@ -244,7 +244,7 @@ std::vector<std::string> Table::read_object(const Record& record, Envelope& enve
 TableRow Table::answered_row(const Envelope& envelope, const openai::ResponseShape& shape,
                              const Result& result) const {
   const Choice& choice = result.choices.front();
-  const std::string answer = openai::read_reply(shape.reply, choice).content;
+  const std::string answer = chat::read_reply(shape.reply, choice).content;
   TableRow out{.error = result.error};
   std::string& error = out.error;
   std::vector<std::string> values;

@@ -28,7 +28,7 @@ std::string result_text(const Envelope& envelope, const Result& result) {
   for (const Choice& choice : result.choices) {
     if (result.choices.size() > 1) text += fmt::format("({}) ", ++number);
     text += choice.text;
-    if (!openai::ended_by_itself(choice.finish))
+    if (!chat::ended_by_itself(choice.finish))
       text += fmt::format(" [{}]", to_string(choice.finish));
     text += '\n';
   }

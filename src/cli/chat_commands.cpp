@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "batch/stream.h"
+#include "chat/prepare.h"
 #include "cli/commands.h"
 #include "cli/figures.h"
 #include "cli/interrupt.h"
@@ -16,6 +17,12 @@ Chat new_chat(const ChatArguments& arguments) {
   Chat chat;
   if (arguments.system) chat.messages.push_back({.role = "system", .content = *arguments.system});
   return chat;
+}
+
+/// As the server would fit it, so that `--system` and `--reasoning-effort none` work everywhere.
+Request fitted_request(Chat chat, SamplingParams params, const chat::Dialect& dialect) {
+  chat::prepare(dialect, chat, params);
+  return {.prompt = std::move(chat), .params = std::move(params)};
 }
 
 /// Prints an answer as it comes, and then its speed. Ctrl-C ends it early.
@@ -54,11 +61,11 @@ std::optional<std::string> read_turn(bool interactive) {
 }
 
 /// A turn that fails is forgotten, so that the conversation can go on. Returns whether it worked.
-bool take_turn(Engine& engine, Chat& chat, std::string message, const SamplingParams& params,
-               Console& console) {
+bool take_turn(Engine& engine, const chat::Dialect& dialect, Chat& chat, std::string message,
+               const SamplingParams& params, Console& console) {
   chat.messages.push_back({.role = "user", .content = std::move(message)});
   try {
-    Choice answer = stream_answer(engine, {.prompt = chat, .params = params}, console);
+    Choice answer = stream_answer(engine, fitted_request(chat, params, dialect), console);
     chat.messages.push_back({.role = "assistant", .content = std::move(answer.text)});
     return true;
   } catch (const Error& error) {
@@ -76,19 +83,20 @@ int run_generate(const ModelArguments& model, const GenerateArguments& arguments
                  Console& console) {
   const std::string text =
       arguments.prompt == batch::kStandardStream ? read_text(arguments.prompt) : arguments.prompt;
+  Engine engine(model.name, model.options);
   Request request{.prompt = text, .params = arguments.chat.params};
   if (!arguments.raw) {
     Chat chat = new_chat(arguments.chat);
     chat.messages.push_back({.role = "user", .content = text});
-    request.prompt = std::move(chat);
+    request = fitted_request(std::move(chat), request.params, chat::Dialect(engine.tokenizer()));
   }
-  Engine engine(model.name, model.options);
   const Choice answer = stream_answer(engine, request, console);
   return answer.finish == FinishDetail::cancelled ? kFailed : kSucceeded;
 }
 
 int run_chat(const ModelArguments& model, const ChatArguments& arguments, Console& console) {
   Engine engine(model.name, model.options);
+  const chat::Dialect dialect(engine.tokenizer());
   const bool interactive = ::isatty(STDIN_FILENO) == 1;
   if (interactive)
     console.say("Ctrl-C stops an answer, /clear starts again, /exit or Ctrl-D leaves.");
@@ -99,7 +107,7 @@ int run_chat(const ModelArguments& model, const ChatArguments& arguments, Consol
     if (*line == "/exit") break;
     if (*line == "/clear") {
       chat = new_chat(arguments);
-    } else if (!take_turn(engine, chat, std::move(*line), arguments.params, console)) {
+    } else if (!take_turn(engine, dialect, chat, std::move(*line), arguments.params, console)) {
       status = kFailed;
     }
   }

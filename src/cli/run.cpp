@@ -168,8 +168,8 @@ class CommandLine {
     declare(batch, sampling_options(batch_.job.defaults), "Defaults for fields that a line omits");
     declare(batch, engine, "Engine");
 
-    CLI::App& serve = add_command("serve", "Run the OpenAI-compatible server", kServeExamples,
-                                  [this] { return run_serve(model_, serve_, console_); });
+    CLI::App& serve = add_command("serve", "Serve OpenAI's and Anthropic's APIs", kServeExamples,
+                                  [this] { return run_serve(model_, serve_); });
     declare(serve, serve_options(serve_));
     declare(serve, engine, "Engine");
 

@@ -1,14 +1,17 @@
 #include "cli/serve_command.h"
 
+#include <unistd.h>
+
 #include <csignal>
 #include <cstdlib>
 #include <utility>
 
+#include "server/log.h"
 #include "support/error.h"
 
 namespace paceline::cli {
 
-int run_serve(const ModelArguments& model, server::ServerOptions options, Console& console) {
+int run_serve(ModelArguments model, server::ServerOptions options) {
   const char* key = std::getenv("PACELINE_API_KEY");
   if (!options.api_key && key != nullptr) options.api_key = key;
   // Most likely a variable was not set, and to serve without a key would be the wrong guess.
@@ -17,7 +20,9 @@ int run_serve(const ModelArguments& model, server::ServerOptions options, Consol
   }
   options.only_this_model = !options.model.empty();
   if (!options.only_this_model) options.model = model.name;
-  options.log = console.reporter().log;
+  server::Log log(STDERR_FILENO);
+  options.log = [&log](std::string_view line) { log.say(line); };
+  model.options.reporter.log = options.log;
   // Whatever reads the log may go away; that is no reason to drop every client.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
 

@@ -6,6 +6,6 @@
 namespace paceline::cli {
 
 /// Serves until it is told to stop. Returns the exit status.
-int run_serve(const ModelArguments& model, server::ServerOptions options, Console& console);
+int run_serve(ModelArguments model, server::ServerOptions options);
 
 }  // namespace paceline::cli

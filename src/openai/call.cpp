@@ -4,7 +4,6 @@
 #include <nlohmann/json.hpp>
 
 #include "openai/field.h"
-#include "openai/responses_request.h"
 #include "support/error.h"
 
 namespace paceline::openai {
@@ -21,12 +20,11 @@ std::optional<StreamOptions> read_stream_options(const Field& body) {
 }
 
 /// `parse_request` takes either kind of body, but a route takes only its own.
-void require_prompt_of(Api api, const Field& body) {
-  if (api == Api::completions) {
-    if (!body["prompt"]) body["prompt"].refuse("a string, token ids, or an array of either");
-  } else if (!body["messages"]) {
-    body["messages"].refuse("an array");
+void require_prompt_of(Endpoint endpoint, const Field& body) {
+  if (endpoint == Endpoint::completions && !body["prompt"]) {
+    body["prompt"].refuse("a string, token ids, or an array of either");
   }
+  if (endpoint == Endpoint::chat && !body["messages"]) body["messages"].refuse("an array");
 }
 
 std::vector<Prompt> read_prompt_list(const Field& list) {
@@ -42,51 +40,36 @@ std::vector<Prompt> read_prompt_list(const Field& list) {
 
 }  // namespace
 
-Request Call::request(std::size_t prompt) const {
-  return {.prompt = prompts[prompt],
-          .params = params,
-          .cache_salt = cache_salt,
-          .prediction = prediction,
-          .call_id = id};
-}
-
 ResponseShape Call::shape_for(std::size_t prompt) const {
   ResponseShape own = shape;
+  if (!shape.echo) return own;
   const auto* text = std::get_if<std::string>(&prompts[prompt]);
-  if (shape.echo && text != nullptr) own.echo_text = *text;
+  own.echo_text = text != nullptr ? std::optional(*text) : std::nullopt;
   return own;
 }
 
-Call parse_call(Api api, Json body) {
-  Call call{.api = api};
+Call parse_call(Endpoint endpoint, Json body) {
+  Call call;
   const Field fields(&body, "");
   if (fields["model"]) call.model = fields["model"].as_string();
-  call.stream = read_stream_options(fields);
-  if (api == Api::responses) {
-    call.settings = std::make_shared<const Json>(repeated_settings(fields));
-    body = to_chat_body(fields);
-  }
-  require_prompt_of(api, fields);
-  if (is_prompt_list(fields["prompt"])) {
+  require_prompt_of(endpoint, fields);
+  if (endpoint == Endpoint::completions && is_prompt_list(fields["prompt"])) {
     call.prompts = read_prompt_list(fields["prompt"]);
-    body["prompt"] = "";
-    static std::atomic<std::uint64_t> lists = 0;
-    call.id = ++lists;
+    body["prompt"] = Json(body["prompt"][0]);
   }
-
-  ParsedRequest parsed = parse_request(body);
-  if (call.prompts.empty()) call.prompts.push_back(std::move(parsed.request.prompt));
-  call.params = std::move(parsed.request.params);
-  call.cache_salt = std::move(parsed.request.cache_salt);
-  call.prediction = std::move(parsed.request.prediction);
-  call.shape = std::move(parsed.shape);
-  call.shape.echo_text.reset();
-  call.unknown_fields = std::move(parsed.unknown_fields);
+  static_cast<ParsedRequest&>(call) = parse_request(body, {}, endpoint);
+  call.shape.stream = read_stream_options(fields);
+  if (!call.prompts.empty()) {
+    static std::atomic<std::uint64_t> lists = 0;
+    call.request.call_id = ++lists;  // Its prompts take their turns as one.
+  }
+  if (!call.conversation && call.prompts.empty()) call.prompts = {call.request.prompt};
 
   const std::int64_t prompts = std::ssize(call.prompts);
-  if (prompts > 1 && prompts * call.params.n > kMaxCallChoices) {
+  const int n = call.request.params.n;
+  if (prompts > 1 && prompts * n > kMaxCallChoices) {
     fail(ErrorKind::invalid_argument, "n may be at most {} for {} prompts, but is {}",
-         kMaxCallChoices / prompts, prompts, call.params.n);
+         kMaxCallChoices / prompts, prompts, n);
   }
   return call;
 }

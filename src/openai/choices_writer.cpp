@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <ctime>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -17,16 +16,19 @@ std::string data_event(const Json& data) { return fmt::format("data: {}\n\n", pr
 /// The choices of a list of prompts are numbered on: prompt p's start at p times n.
 class ChoicesWriter final : public AnswerWriter {
  public:
-  explicit ChoicesWriter(AnswerSource source)
+  ChoicesWriter(const Call& call, AnswerSource source)
       : source_(std::move(source)),
-        call_(source_.call),
-        id_((is_chat() ? "chatcmpl-" : "cmpl-") + source_.token),
-        progress_(call_.prompts.size() * call_.params.n, {ReplyReader(call_.shape.reply)}) {}
+        call_(call),
+        id_((is_chat() ? "chatcmpl-" : "cmpl-") + source_.token) {
+    for (std::size_t i = 0; i < call.request_count() * n_; ++i) {
+      progress_.push_back({chat::ReplyReader(call.shape.reply)});
+    }
+  }
 
-  std::string body(Results results) override {
+  Json body(Results results) override {
     Json out = whole_response(results);
-    if (const Result* failed = first_failure(results)) out["error"] = error_of(*failed);
-    return print_json(out);
+    if (const auto failure = find_failure(results)) out["error"] = error_object(*failure);
+    return out;
   }
 
   // The first chunk waits for the first token, because clients time that by it.
@@ -34,10 +36,10 @@ class ChoicesWriter final : public AnswerWriter {
 
   std::string piece_events(std::size_t prompt, const Piece& piece) override {
     const bool shows_tokens =
-        call_.shape.logprobs || call_.shape.token_ids || call_.stream->include_drafted;
+        call_.shape.logprobs || call_.shape.token_ids || call_.shape.stream->include_drafted;
     if (waits_for_prompt_scores()) return {};
-    const std::size_t index = prompt * call_.params.n + piece.choice;
-    const std::vector<ReplyDelta> deltas =
+    const std::size_t index = prompt * n_ + piece.choice;
+    const std::vector<chat::Event> deltas =
         progress_[index].reader.read(piece.text, piece.token_ids);
     if (deltas.empty() && (piece.token_ids.empty() || !shows_tokens)) return {};
 
@@ -49,7 +51,7 @@ class ChoicesWriter final : public AnswerWriter {
                                                      source_.tokenizer);
     }
     if (call_.shape.token_ids) choice["token_ids"] = piece.token_ids;
-    if (call_.stream->include_drafted) choice["drafted"] = piece.drafted;
+    if (call_.shape.stream->include_drafted) choice["drafted"] = piece.drafted;
     return data_event(chunk_of(std::move(choice)));
   }
 
@@ -62,37 +64,34 @@ class ChoicesWriter final : public AnswerWriter {
         events += data_event(chunk);
       }
     }
-    if (call_.stream->include_usage) {
+    if (call_.shape.stream->include_usage) {
       Json chunk = empty_chunk();
       chunk["usage"] = total_usage(results);
       events += data_event(chunk);
     }
-    if (const Result* failed = first_failure(results)) {
-      events += data_event({{"error", error_of(*failed)}});
+    if (const auto failure = find_failure(results)) {
+      events += data_event({{"error", error_object(*failure)}});
     }
     return events + "data: [DONE]\n\n";
   }
 
  private:
   struct Progress {
-    ReplyReader reader;
+    chat::ReplyReader reader;
     bool begun = false;
-    std::size_t calls = 0;  ///< That the stream has begun.
+    std::size_t calls = 0;    ///< That the stream has begun.
+    bool takes_text = false;  ///< The latest of them.
     std::int64_t text_offset = 0;
   };
 
-  bool is_chat() const { return call_.api == Api::chat; }
+  bool is_chat() const { return call_.shape.endpoint == Endpoint::chat; }
   bool is_list() const { return call_.prompts.size() > 1; }
   /// They come first in a choice, and are known only with the result.
   bool waits_for_prompt_scores() const { return call_.shape.echo && call_.shape.logprobs; }
 
-  static Json error_of(const Result& failed) {
-    return error_object(Error(ErrorKind::device, failed.error));
-  }
-
-  static Json total_usage(Results results) {
+  Json total_usage(Results results) const {
     Usage usage;
-    for (const Result* result : results) usage.add(*result);
+    for (const Result* result : results) usage.add(*result, call_.shape.reply);
     return usage_object(usage);
   }
 
@@ -104,7 +103,7 @@ class ChoicesWriter final : public AnswerWriter {
   Json response_to(std::size_t prompt, const Result& result) const {
     Json response =
         Responder(source_.model, source_.tokenizer).response(id_, call_.shape_for(prompt), result);
-    std::size_t index = prompt * call_.params.n;
+    std::size_t index = prompt * n_;
     for (Json& choice : response["choices"]) choice["index"] = index++;
     return response;
   }
@@ -128,8 +127,8 @@ class ChoicesWriter final : public AnswerWriter {
     if (waits_for_prompt_scores()) return std::move(response_to(prompt, result)["choices"]);
     Json choices = Json::array();
     for (const Choice& choice : result.choices) {
-      const std::size_t index = prompt * call_.params.n + choices.size();
-      ReplyReader& reader = progress_[index].reader;
+      const std::size_t index = prompt * n_ + choices.size();
+      chat::ReplyReader& reader = progress_[index].reader;
       choices.push_back(choice_with(index, reader.finish(choice.finish)));
       add_ending(choices.back(), choice, reader.reply());
     }
@@ -143,27 +142,29 @@ class ChoicesWriter final : public AnswerWriter {
   }
 
   /// A call's first delta has its id and name, and the later ones only its number.
-  void add_call_delta(Json& calls, std::size_t index, const ReplyDelta& delta) {
+  void add_call_delta(Json& calls, std::size_t index, const chat::Event& delta) {
     std::size_t& begun = progress_[index].calls;
-    if (delta.kind == ReplyDelta::Kind::call) {
-      const std::string id = tool_call_id(call_.shape.reply, print_json(id_), index, begun);
-      calls.push_back(tool_call_object(id, {.name = delta.text}));
+    if (delta.kind == chat::Event::Kind::call) {
+      const std::string id = chat::tool_call_id(call_.shape.reply, print_json(id_), index, begun);
+      calls.push_back(tool_call_object(id, {.name = delta.text}, call_.shape.reply));
       calls.back()["index"] = begun++;
+      progress_[index].takes_text = calls.back().contains("custom");
       return;
     }
     if (calls.empty()) calls.push_back({{"index", begun - 1}});
-    calls.back()["function"]["arguments"] = delta.text;
+    (progress_[index].takes_text ? calls.back()["custom"]["input"]
+                                 : calls.back()["function"]["arguments"]) = delta.text;
   }
 
   /// A streamed choice that adds `deltas`.
-  Json choice_with(std::size_t index, std::span<const ReplyDelta> deltas) {
+  Json choice_with(std::size_t index, std::span<const chat::Event> deltas) {
     std::string text;
     std::string reasoning;
     Json calls = Json::array();
-    for (const ReplyDelta& delta : deltas) {
-      if (delta.kind == ReplyDelta::Kind::content) {
+    for (const chat::Event& delta : deltas) {
+      if (delta.kind == chat::Event::Kind::content) {
         text += delta.text;
-      } else if (delta.kind == ReplyDelta::Kind::reasoning) {
+      } else if (delta.kind == chat::Event::Kind::reasoning) {
         reasoning += delta.text;
       } else {
         add_call_delta(calls, index, delta);
@@ -179,7 +180,7 @@ class ChoicesWriter final : public AnswerWriter {
       if (!calls.empty()) delta["tool_calls"] = std::move(calls);
     } else {
       const bool echoes = is_first && call_.shape.echo;
-      choice["text"] = echoes ? echoed_text(index / call_.params.n) + text : text;
+      choice["text"] = echoes ? echoed_text(index / n_) + text : text;
     }
     choice["logprobs"] = nullptr;
     choice["finish_reason"] = nullptr;
@@ -197,12 +198,13 @@ class ChoicesWriter final : public AnswerWriter {
   Json chunk_of(Json choice) const {
     Json chunk = empty_chunk();
     chunk["choices"].push_back(std::move(choice));
-    if (call_.stream->include_usage) chunk["usage"] = nullptr;
+    if (call_.shape.stream->include_usage) chunk["usage"] = nullptr;
     return chunk;
   }
 
   const AnswerSource source_;
   const Call& call_;
+  const std::size_t n_ = call_.request.params.n;
   const std::string id_;
   const std::time_t created_ = std::time(nullptr);
   std::vector<Progress> progress_;
@@ -210,14 +212,8 @@ class ChoicesWriter final : public AnswerWriter {
 
 }  // namespace
 
-std::unique_ptr<AnswerWriter> make_choices_writer(AnswerSource source) {
-  return std::make_unique<ChoicesWriter>(std::move(source));
-}
-
-const Result* first_failure(Results results) {
-  const auto found =
-      std::ranges::find_if(results, [](const Result* result) { return !result->error.empty(); });
-  return found == results.end() ? nullptr : *found;
+std::unique_ptr<AnswerWriter> make_choices_writer(const Call& call, AnswerSource source) {
+  return std::make_unique<ChoicesWriter>(call, std::move(source));
 }
 
 }  // namespace paceline::openai

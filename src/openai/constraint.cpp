@@ -15,6 +15,11 @@ Constraint schema_constraint(const Field& schema) {
           .source = schema.is_string() ? schema.as_string() : print_json(schema.json())};
 }
 
+Constraint tag_constraint(const Field& tag) {
+  return {.kind = ConstraintKind::structural_tag,
+          .source = tag.is_string() ? tag.as_string() : print_json(tag.json())};
+}
+
 Constraint regex_constraint(const Field& regex) {
   return {.kind = ConstraintKind::regex, .source = regex.as_string()};
 }
@@ -30,9 +35,10 @@ Constraint choice_constraint(const Field& list) {
 
 std::optional<Constraint> format_constraint(const Field& format) {
   const Field type = format["type"];
-  if (!type || !type.is_one_of(R"(["text", "json_object", "json_schema"])")) {
-    type.refuse("'text', 'json_object' or 'json_schema'");
+  if (!type || !type.is_one_of(R"(["text", "json_object", "json_schema", "structural_tag"])")) {
+    type.refuse("'text', 'json_object', 'json_schema' or 'structural_tag'");
   }
+  if (type.as_string() == "structural_tag") return tag_constraint(format);
   if (type.as_string() == "text") return std::nullopt;
   // Responses and llama.cpp put the schema beside the type.
   const Field schema = format["schema"];
@@ -64,6 +70,7 @@ void read_constraint(ObjectReader& body, std::optional<Constraint>& constraint) 
   if (!outputs) return;
   ObjectReader options(outputs);
   read_kinds(options, "");
+  if (const Field tag = options.take("structural_tag")) use(tag, tag_constraint(tag));
   if (const Field any = options.take("json_object"); any && any.as_bool()) {
     use(any, Constraint{.kind = ConstraintKind::json_object});
   }

@@ -38,9 +38,8 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"modalities", R"([["text"]])"},
     {"audio"},
     {"web_search_options"},
-    {"reasoning_effort", "[]", "chat_template_kwargs"},
+    {"reasoning_effort", "[]", "messages in place of prompt"},
     {"verbosity", R"(["medium"])"},
-    {"suffix", R"([""])"},
     {"best_of", "[1]", "n"},
     {"max_output_tokens", "[]", "max_tokens"},
     {"instructions", "[]", "a system message"},
@@ -52,8 +51,6 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"truncate_prompt_tokens"},
     {"prompt_embeds"},
     {"documents", "[[]]"},
-    {"skip_special_tokens", "[true]"},
-    {"add_special_tokens", "[]", "a prompt of token ids"},
     {"chat_template", "[]", "the option --chat-template"},
     {"prompt_logprobs", "[]", "echo with logprobs"},
     {"use_beam_search", "[false]", "num_beams"},
@@ -66,7 +63,7 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"dry_multiplier", "[0]"},
     {"xtc_probability", "[0]"},
     {"lora", "[[]]"},
-    {"n_predict", "[]", "max_tokens"},
+    {"n_predict", "[-1]", "max_tokens"},
     {"n_probs", "[0]", "logprobs"},
     {"repeat_penalty", "[1]", "repetition_penalty"},
     // transformers and Anthropic
@@ -78,9 +75,8 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"system", "[]", "a system message"},
 };
 
-/// A chat has read these already.
 void refuse_tools_with_prompt(ObjectReader& body) {
-  if (body.take("messages")) return;
+  if (body.was_taken("tools")) return;
   const Field tools = body.take("tools");
   const Field choice = body.take("tool_choice");
   if ((tools && !tools.is_one_of("[[]]")) || (choice && !choice.is_one_of(R"(["none", "auto"])"))) {
@@ -94,6 +90,7 @@ std::vector<std::string> check_foreign_fields(ObjectReader& body) {
   refuse_tools_with_prompt(body);
   for (const char* name : kHarmlessFields) body.take(name);
   for (const auto& [name, idle_values, instead] : kUnsupportedFields) {
+    if (body.was_taken(name)) continue;  // It is this API's own.
     const Field field = body.take(name);
     if (!field || field.is_one_of(idle_values)) continue;
     if (instead.empty()) fail(ErrorKind::invalid_argument, "{} is not supported yet", field.name());

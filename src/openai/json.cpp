@@ -1,5 +1,6 @@
 #include "openai/json.h"
 
+#include <charconv>
 #include <utility>
 
 #include "support/error.h"
@@ -20,6 +21,31 @@ std::string place_within_request(std::string message) {
   return message;
 }
 
+/// The code unit of an escape such as \ud83c at `at`, or 0.
+unsigned escaped_unit(std::string_view text, std::size_t at) {
+  if (at + 6 > text.size() || text.substr(at, 2) != "\\u") return 0;
+  unsigned unit = 0;
+  const char* digits = text.data() + at + 2;
+  return std::from_chars(digits, digits + 4, unit, 16).ptr == digits + 4 ? unit : 0;
+}
+
+/// Empty if there is nothing to mend.
+std::string with_whole_characters(std::string_view text) {
+  const auto is_half = [&](std::size_t at, unsigned first) {
+    return escaped_unit(text, at) >> 10 == first >> 10;
+  };
+  std::string mended;
+  for (std::size_t at = text.find('\\'); at != text.npos; at = text.find('\\', at + 2)) {
+    if (is_half(at, 0xD800) && is_half(at + 6, 0xDC00)) {
+      at += 6;
+    } else if (is_half(at, 0xD800) || is_half(at, 0xDC00)) {
+      if (mended.empty()) mended = text;
+      mended.replace(at + 2, 4, "fffd");
+    }
+  }
+  return mended;
+}
+
 }  // namespace
 
 Json parse_body(std::string_view text) {
@@ -29,14 +55,11 @@ Json parse_body(std::string_view text) {
     fail(ErrorKind::invalid_argument, "the request is not valid JSON: byte {} is NUL", nul + 1);
   }
   try {
-    return parse_json(text, "the request", ErrorKind::invalid_argument);
+    const std::string mended = with_whole_characters(text);
+    return parse_json(mended.empty() ? text : mended, "the request", ErrorKind::invalid_argument);
   } catch (const Error& error) {
     throw Error(error.kind(), place_within_request(error.what()));
   }
-}
-
-std::string print_json(const Json& value) {
-  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 }  // namespace paceline::openai

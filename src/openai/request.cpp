@@ -1,10 +1,13 @@
 #include "openai/request.h"
 
+#include "openai/anthropic_request.h"
+#include "openai/chat_request.h"
 #include "openai/constraint.h"
 #include "openai/field.h"
 #include "openai/foreign_fields.h"
-#include "openai/messages.h"
 #include "openai/option_fields.h"
+#include "openai/responses_request.h"
+#include "openai/turn_fields.h"
 #include "options/tables.h"
 #include "support/error.h"
 
@@ -23,8 +26,8 @@ Prompt read_raw_prompt(Field prompt) {
   return read_text_or_ids(prompt);
 }
 
-Chat read_chat(ObjectReader& body) {
-  Chat chat{.messages = read_messages(body.take("messages"))};
+Chat read_chat_settings(ObjectReader& body) {
+  Chat chat;
   body.read("continue_final_message", chat.continue_final_message);
   body.read("parse_special_tokens", chat.parse_special_tokens);
   body.read("template_date", chat.template_date);
@@ -39,14 +42,13 @@ Chat read_chat(ObjectReader& body) {
   return chat;
 }
 
-Prompt read_prompt(ObjectReader& body) {
+Endpoint endpoint_by_prompt(ObjectReader& body) {
   const bool has_messages = static_cast<bool>(body.take("messages"));
-  const Field prompt = body.take("prompt");
-  if (has_messages && prompt)
-    fail(ErrorKind::invalid_argument, "give prompt or messages, not both");
-  if (has_messages) return read_chat(body);
-  if (!prompt) fail(ErrorKind::invalid_argument, "a request needs prompt or messages");
-  return read_raw_prompt(prompt);
+  if (has_messages == static_cast<bool>(body.take("prompt"))) {
+    fail(ErrorKind::invalid_argument, "{}",
+         has_messages ? "give prompt or messages, not both" : "a request needs prompt or messages");
+  }
+  return has_messages ? Endpoint::chat : Endpoint::completions;
 }
 
 void read_params(ObjectReader& body, SamplingParams& params) {
@@ -72,22 +74,52 @@ std::optional<int> read_logprobs(ObjectReader& body, Endpoint endpoint) {
   return is_count ? std::optional(logprobs.as_int()) : std::nullopt;
 }
 
-ResponseShape read_response_shape(ObjectReader& body, Request& request) {
-  ResponseShape shape;
-  if (std::holds_alternative<Chat>(request.prompt)) shape.endpoint = Endpoint::chat;
-  request.params.logprobs = read_logprobs(body, shape.endpoint);
-  shape.logprobs = request.params.logprobs.has_value();
-  if (shape.endpoint == Endpoint::chat) shape.tool_offer = read_tool_offer(body);
-  body.read("return_token_ids", shape.token_ids);
-  body.read("echo", shape.echo);
-  if (!shape.echo) return shape;
-
-  if (shape.endpoint == Endpoint::chat) {
-    fail(ErrorKind::invalid_argument, "echo works with prompt, not with messages");
-  }
+void read_completion(ObjectReader& body, ParsedRequest& parsed) {
+  Request& request = parsed.request;
+  request.prompt = read_raw_prompt(body.take("prompt"));
+  request.params.logprobs = read_logprobs(body, Endpoint::completions);
+  body.read("suffix", parsed.framing.suffix);
+  body.read("echo", parsed.shape.echo);
+  if (!parsed.shape.echo) return;
+  if (!parsed.framing.suffix.empty())
+    fail(ErrorKind::invalid_argument, "give echo or suffix, not both");
   request.params.prompt_logprobs = request.params.logprobs;
-  if (const auto* text = std::get_if<std::string>(&request.prompt)) shape.echo_text = *text;
-  return shape;
+  if (const auto* text = std::get_if<std::string>(&request.prompt)) parsed.shape.echo_text = *text;
+}
+
+void read_chat_options(ObjectReader& body, ParsedRequest& parsed) {
+  parsed.request.params.logprobs = read_logprobs(body, Endpoint::chat);
+}
+
+/// How one API words a conversation, and the options that it has its own names for.
+struct Wording {
+  chat::Conversation (*read_conversation)(ObjectReader&);
+  void (*read_options)(ObjectReader&, ParsedRequest&);
+};
+
+Wording wording_of(Endpoint endpoint) {
+  if (endpoint == Endpoint::responses) return {read_responses_conversation, read_responses_options};
+  if (endpoint == Endpoint::messages) return {read_anthropic_conversation, read_anthropic_options};
+  return {read_chat_conversation, read_chat_options};
+}
+
+void read_conversation(ObjectReader& body, ParsedRequest& parsed) {
+  const Wording wording = wording_of(parsed.shape.endpoint);
+  chat::Conversation& conversation = parsed.conversation.emplace(wording.read_conversation(body));
+  body.read("tool_prompt", conversation.may_describe_tools);
+  Chat& chat = parsed.request.prompt.emplace<Chat>(read_chat_settings(body));
+  read_thinking(body, conversation, chat, parsed.request.params);
+  wording.read_options(body, parsed);
+  for (const char* name : {"echo", "suffix"}) {
+    if (const Field field = body.take(name); field && !field.is_one_of(R"([false, ""])")) {
+      fail(ErrorKind::invalid_argument, "{} works with prompt, not with messages", name);
+    }
+  }
+}
+
+std::string read_prediction(const Field& prediction) {
+  read_one_of(prediction["type"], {"content"});
+  return read_text(prediction["content"], {"text"});
 }
 
 }  // namespace
@@ -102,15 +134,24 @@ Prompt read_text_or_ids(const Field& prompt) {
   return prompt.as_ints();
 }
 
-ParsedRequest parse_request(const Json& body, const SamplingParams& defaults) {
+ParsedRequest parse_request(const Json& body, const SamplingParams& defaults, Endpoint endpoint) {
   ObjectReader reader(Field(&body, ""));
-  Request request{.prompt = read_prompt(reader), .params = defaults};
+  if (endpoint <= Endpoint::chat) endpoint = endpoint_by_prompt(reader);
+  ParsedRequest parsed{.request = {.params = defaults}, .shape = {.endpoint = endpoint}};
+  Request& request = parsed.request;
   read_params(reader, request.params);
+  (endpoint == Endpoint::completions ? read_completion : read_conversation)(reader, parsed);
   reader.read("cache_salt", request.cache_salt);
-  if (const Field prediction = reader.take("prediction"))
+  if (const Field prediction = reader.take("prediction")) {
     request.prediction = read_prediction(prediction);
-  ResponseShape shape = read_response_shape(reader, request);
-  return {std::move(request), std::move(shape), check_foreign_fields(reader)};
+  }
+  reader.read("add_special_tokens", parsed.framing.add_special_tokens);
+  reader.read("return_token_ids", parsed.shape.token_ids);
+  if (const Field skips = reader.take("skip_special_tokens"))
+    parsed.shape.special_tokens = !skips.as_bool();
+  parsed.shape.logprobs = request.params.logprobs.has_value();
+  parsed.unknown_fields = check_foreign_fields(reader);
+  return parsed;
 }
 
 }  // namespace paceline::openai

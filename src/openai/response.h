@@ -14,7 +14,7 @@ class Responder {
   /// `model` is the name that responses report.
   Responder(std::string model, Tokenizer tokenizer);
 
-  /// A `text_completion` or `chat.completion` object.
+  /// The whole answer, in the form of the shape's endpoint.
   Json response(const Json& id, const ResponseShape& shape, const Result& result) const;
 
  private:
@@ -24,11 +24,11 @@ class Responder {
 
 /// Clients know only OpenAI's reasons; `finish_detail` tells the rest.
 std::string_view finish_reason(FinishDetail detail);
-bool ended_by_itself(FinishDetail finish);
 /// Adds how a choice ended to its object.
-void add_ending(Json& out, const Choice& choice, const Reply& reply = {});
+void add_ending(Json& out, const Choice& choice, const chat::Reply& reply);
 /// An element of a chat message's `tool_calls`.
-Json tool_call_object(std::string_view id, const ToolCall& call);
+Json tool_call_object(std::string_view id, const chat::ToolCall& call,
+                      const chat::ReplyRules& rules);
 
 /// The token counts of one result or several.
 struct Usage {
@@ -37,8 +37,9 @@ struct Usage {
   std::int64_t completion_tokens = 0;
   std::int64_t accepted_draft_tokens = 0;
   std::int64_t rejected_draft_tokens = 0;
+  std::int64_t reasoning_tokens = 0;  ///< Of the completion's.
 
-  Usage& add(const Result& result);
+  Usage& add(const Result& result, const chat::ReplyRules& rules = {});
 };
 
 Json usage_object(const Usage& usage);

@@ -1,17 +1,16 @@
 #pragma once
 
+#include "chat/conversation.h"
 #include "openai/field.h"
-#include "openai/json.h"
+#include "openai/request.h"
 
-// A body of the Responses API asks for what a chat body can, in other words.
+// What the Responses API says in words of its own. Each throws Error, naming the field.
 
 namespace paceline::openai {
 
-/// Throws Error, in the Responses API's own names, for a wrong field or one that needs stored
-/// state. Fields that chat has too, Paceline's own among them, are carried over unread.
-Json to_chat_body(const Field& body);
+chat::Conversation read_responses_conversation(ObjectReader& body);
 
-/// The members that a response object copies from its request.
-Json repeated_settings(const Field& body);
+/// Its limit, format and logprobs, and the members that a response repeats from its request.
+void read_responses_options(ObjectReader& body, ParsedRequest& parsed);
 
 }  // namespace paceline::openai

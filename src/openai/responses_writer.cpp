@@ -11,19 +11,13 @@
 namespace paceline::openai {
 namespace {
 
-std::string_view response_status(FinishDetail finish) {
-  if (finish == FinishDetail::error) return "failed";
-  const bool cut = finish == FinishDetail::cancelled || finish_reason(finish) == "length";
-  return cut ? "incomplete" : "completed";
-}
-
 Json responses_usage(const Usage& usage) {
   return {
       {"input_tokens", usage.prompt_tokens},
       {"input_tokens_details", {{"cached_tokens", usage.cached_tokens}, {"cache_write_tokens", 0}}},
       {"output_tokens", usage.completion_tokens},
       {"output_tokens_details",
-       {{"reasoning_tokens", 0},
+       {{"reasoning_tokens", usage.reasoning_tokens},
         {"accepted_prediction_tokens", usage.accepted_draft_tokens},
         {"rejected_prediction_tokens", usage.rejected_draft_tokens}}},
       {"total_tokens", usage.prompt_tokens + usage.completion_tokens}};
@@ -34,12 +28,12 @@ Json responses_usage(const Usage& usage) {
 class ResponsesWriter final : public AnswerWriter {
  public:
   explicit ResponsesWriter(AnswerSource source)
-      : source_(std::move(source)), reader_(source_.call.shape.reply) {}
+      : source_(std::move(source)), reader_(source_.shape.reply) {}
 
-  std::string body(Results results) override {
+  Json body(Results results) override {
     const Choice& choice = results.front()->choices.front();
     add_piece({.text = choice.text, .token_ids = choice.token_ids, .logprobs = choice.logprobs});
-    return print_json(conclude(*results.front()));
+    return conclude(results);
   }
 
   std::string opening_events() override {
@@ -55,28 +49,34 @@ class ResponsesWriter final : public AnswerWriter {
   }
 
   std::string closing_events(Results results) override {
-    const Json response = conclude(*results.front());
+    const Json response = conclude(results);
     add_event("response." + response["status"].get<std::string>(), {{"response", response}});
     return std::exchange(events_, {});
   }
 
  private:
-  using Kind = ReplyDelta::Kind;
+  using Kind = chat::Event::Kind;
 
   struct Item {
     Kind kind;  ///< Never `arguments`, which are a call's `text`.
-    std::string name;
+    const chat::Tool* tool = nullptr;
     std::string text;
     std::vector<PositionLogprobs> logprobs;
+
+    bool takes_text() const { return tool != nullptr && tool->takes_text; }
+    const char* input_key() const { return takes_text() ? "input" : "arguments"; }
   };
 
   void add_piece(const Piece& piece) {
     logprobs_.insert(logprobs_.end(), piece.logprobs.begin(), piece.logprobs.end());
-    for (const ReplyDelta& delta : reader_.read(piece.text, piece.token_ids)) add_delta(delta);
+    for (const chat::Event& delta : reader_.read(piece.text, piece.token_ids)) add_delta(delta);
   }
 
-  void add_delta(const ReplyDelta& delta) {
-    if (delta.kind == Kind::call) return open_item({.kind = Kind::call, .name = delta.text});
+  void add_delta(const chat::Event& delta) {
+    if (delta.kind == Kind::call) {
+      return open_item(
+          {.kind = Kind::call, .tool = source_.shape.reply.syntax.find_tool(delta.text)});
+    }
     if (delta.kind != Kind::arguments && !is_in(delta.kind)) open_item({.kind = delta.kind});
     Item& item = *open_;
     item.text += delta.text;
@@ -92,6 +92,7 @@ class ResponsesWriter final : public AnswerWriter {
   bool is_in(Kind kind) const { return open_ && open_->kind == kind; }
 
   static std::string text_event(const Item& item) {
+    if (item.takes_text()) return "response.custom_tool_call_input";
     if (item.kind == Kind::call) return "response.function_call_arguments";
     return item.kind == Kind::content ? "response.output_text" : "response.reasoning_text";
   }
@@ -115,14 +116,16 @@ class ResponsesWriter final : public AnswerWriter {
 
   /// The open item, less its text part.
   Json item_object(std::string_view status) const {
-    const char* type = is_in(Kind::call)      ? "function_call"
+    const char* type = open_->takes_text()    ? "custom_tool_call"
+                       : is_in(Kind::call)    ? "function_call"
                        : is_in(Kind::content) ? "message"
                                               : "reasoning";
     Json out = {{"type", type}, {"id", item_id()}, {"status", status}};
     if (is_in(Kind::call)) {
-      out["call_id"] = tool_call_id(source_.call.shape.reply, source_.token, 0, output_.size());
-      out["name"] = open_->name;
-      out["arguments"] = open_->text;
+      out["call_id"] = chat::tool_call_id(source_.shape.reply, source_.token, 0, output_.size());
+      out["name"] = open_->tool->name_in_group;
+      if (!open_->tool->group.empty()) out["namespace"] = open_->tool->group;
+      out[open_->input_key()] = open_->text;
       return out;
     }
     if (is_in(Kind::content)) out["role"] = "assistant";
@@ -142,15 +145,19 @@ class ResponsesWriter final : public AnswerWriter {
                 {"incomplete_details", nullptr},
                 {"usage", nullptr},
                 {"store", false}};
-    out.update(*source_.call.settings);
+    out.update(*source_.shape.settings);
     return out;
   }
 
   /// Closes the last item, and gives the whole response.
-  Json conclude(const Result& result) {
+  Json conclude(Results results) {
+    const Result& result = *results.front();
     const Choice& choice = result.choices.front();
-    const std::string_view status = response_status(choice.finish);
-    for (const ReplyDelta& delta : reader_.finish(choice.finish)) add_delta(delta);
+    const std::optional<Failure> failure = find_failure(results);
+    const std::string_view status = failure                                ? "failed"
+                                    : chat::ended_by_itself(choice.finish) ? "completed"
+                                                                           : "incomplete";
+    for (const chat::Event& delta : reader_.finish(choice.finish)) add_delta(delta);
     if (!open_) open_item({.kind = Kind::content});
     if (is_in(Kind::content) && !logprobs_.empty()) add_delta({.kind = Kind::content});
     const bool is_cut =
@@ -159,14 +166,14 @@ class ResponsesWriter final : public AnswerWriter {
 
     Json out = response_object(status);
     out["output"] = output_;
-    if (status == "failed") out["error"] = error_object(Error(ErrorKind::device, result.error));
-    if (finish_reason(choice.finish) == "length") {
+    if (failure) out["error"] = error_object(*failure);
+    if (status == "incomplete") {
       out["incomplete_details"] = {{"reason", "max_output_tokens"}};
     }
-    out["usage"] = responses_usage(Usage().add(result));
+    out["usage"] = responses_usage(Usage().add(result, source_.shape.reply));
     out["seed"] = result.seed;
     out["finish_detail"] = to_string(choice.finish);
-    if (source_.call.shape.token_ids) {
+    if (source_.shape.token_ids) {
       out["prompt_token_ids"] = result.prompt_token_ids;
       out["token_ids"] = choice.token_ids;
     }
@@ -185,7 +192,7 @@ class ResponsesWriter final : public AnswerWriter {
     Json item = item_object(status);
     const std::string done = text_event(*open_) + ".done";
     if (is_in(Kind::call)) {
-      add_part_event(done, {{"name", open_->name}, {"arguments", open_->text}});
+      add_part_event(done, {{"name", item["name"]}, {open_->input_key(), open_->text}});
     } else {
       Json part = text_part(*open_);
       Json fields = {{"text", open_->text}};
@@ -210,15 +217,15 @@ class ResponsesWriter final : public AnswerWriter {
   }
 
   void add_event(std::string_view type, const Json& fields) {
-    if (!source_.call.stream) return;
+    if (!source_.shape.stream) return;
     Json data = {{"type", type}, {"sequence_number", sequence_number_++}};
     data.update(fields);
-    events_ += fmt::format("event: {}\ndata: {}\n\n", type, print_json(data));
+    events_ += typed_event(data);
   }
 
   const AnswerSource source_;
   const std::time_t created_ = std::time(nullptr);
-  ReplyReader reader_;
+  chat::ReplyReader reader_;
   Json output_ = Json::array();  ///< The items that are closed.
   std::optional<Item> open_;
   std::vector<PositionLogprobs> logprobs_;  ///< Of tokens that no text has carried yet.

@@ -13,26 +13,28 @@ namespace {
 
 bool flag_or(const Field& flag, bool otherwise) { return flag ? flag.as_bool() : otherwise; }
 
-std::vector<TokenId> tokens_of_body(const Json& body, const Tokenizer& tokenizer) {
-  const Field fields(&body, "");
-  const bool is_chat = static_cast<bool>(fields["messages"]);
-  const bool framed = flag_or(fields["add_special_tokens"], !is_chat);
-  if (!is_chat) {
-    const std::string& text = fields["prompt"].as_string();
-    return framed ? tokenizer.encode_prompt(text) : tokenizer.encode(text);
-  }
-  if (framed) fields["add_special_tokens"].refuse("false for messages, whose template adds them");
-  // Read as a chat request is, so that the two cannot disagree.
-  Json chat = body;
-  chat.erase("add_special_tokens");
-  return tokenizer.encode_prompt(parse_request(chat).request.prompt);
+/// Read as the request itself is, so that the two cannot disagree.
+std::vector<TokenId> prompt_tokens(const Json& body, Endpoint endpoint,
+                                   const chat::Dialect& dialect) {
+  ParsedRequest parsed = parse_request(body, {}, endpoint);
+  fit_to_model(parsed, dialect);
+  return dialect.tokenizer().encode_prompt(parsed.request.prompt);
 }
 
 }  // namespace
 
-Json tokenize_response(const Json& body, const Engine& engine) {
+Json count_tokens_response(const Json& body, const Engine& /*engine*/,
+                           const chat::Dialect& dialect) {
+  return {{"input_tokens", prompt_tokens(body, Endpoint::messages, dialect).size()}};
+}
+
+Json tokenize_response(const Json& body, const Engine& engine, const chat::Dialect& dialect) {
+  const Field fields(&body, "");
+  const bool is_response = fields["input"] && !fields["messages"] && !fields["prompt"];
+  if (!is_response && !fields["messages"]) fields["prompt"].as_string();
+  const std::vector<TokenId> tokens =
+      prompt_tokens(body, is_response ? Endpoint::responses : Endpoint::chat, dialect);
   const Tokenizer& tokenizer = engine.tokenizer();
-  const std::vector<TokenId> tokens = tokens_of_body(body, tokenizer);
   Json labels;
   if (flag_or(Field(&body, "")["return_token_strs"], false)) {
     labels = Json::array();
@@ -44,7 +46,7 @@ Json tokenize_response(const Json& body, const Engine& engine) {
           {"token_strs", std::move(labels)}};
 }
 
-Json detokenize_response(const Json& body, const Engine& engine) {
+Json detokenize_response(const Json& body, const Engine& engine, const chat::Dialect& /*dialect*/) {
   const Field list = Field(&body, "")["tokens"];
   const int size = engine.tokenizer().info().size;
   std::vector<TokenId> tokens(list.size());

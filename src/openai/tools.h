@@ -1,33 +1,33 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
+#include "chat/conversation.h"
 #include "openai/field.h"
+
+// Each throws Error, naming the field.
 
 namespace paceline::openai {
 
 inline constexpr std::size_t kMaxTools = 1024;
 
-struct Tool {
-  std::string name;
-  std::string definition;  ///< JSON, in the chat API's shape, which is what templates expect.
-};
+/// What becomes of tools that only a hosted service could run, such as a web search.
+enum class HostedTools { refused, left_out };
 
-/// The tools that a request lets the model call.
-struct ToolOffer {
-  std::vector<Tool> tools;
-  /// Those of which one must be called; empty if the model may choose.
-  std::vector<Tool> required;
-  bool parallel_calls = true;
-  bool may_describe = true;  ///< `tool_prompt`.
-};
+/// Adds the function whose name, description and `strict` are members of `function`.
+void add_function(const Field& function, const Field& parameters, chat::Conversation& conversation);
 
-/// Reads `tools`, `tool_choice`, `parallel_tool_calls` and `tool_prompt`, in the shapes of both the
-/// chat and the Responses API. Throws Error, naming the field.
-ToolOffer read_tool_offer(ObjectReader& body);
+/// Adds a list of tools, which may be absent, in the shapes of Chat Completions and Responses.
+void read_tools(const Field& list, HostedTools hosted, chat::Conversation& conversation);
+/// Reads `tool_choice` and `parallel_tool_calls`, in the same shapes.
+void read_tool_choice(ObjectReader& body, chat::Conversation& conversation);
 
-/// The JSON schema of a call to one of `tools`, with its arguments under `arguments_key`.
-std::string call_schema(const std::vector<Tool>& tools, const std::string& arguments_key);
+/// Requires a call. `choice` is to blame if there are no tools.
+void require_any_call(const Field& choice, chat::Conversation& conversation);
+/// Requires one call, to the tool that `reference` names.
+void require_call_to(const Field& reference, chat::Conversation& conversation);
+
+/// What the model knows a tool as, given an object with its `name` and perhaps its `namespace`.
+std::string shown_name(const Field& reference, const chat::Conversation& conversation);
 
 }  // namespace paceline::openai

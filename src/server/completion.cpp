@@ -10,8 +10,8 @@
 #include <utility>
 
 #include "openai/answer.h"
+#include "openai/answer_size.h"
 #include "openai/response.h"
-#include "openai/tool_prompt.h"
 #include "server/refusal.h"
 
 namespace paceline::server {
@@ -28,28 +28,29 @@ std::string fresh_token() {
 
 /// One call in flight. It has no thread of its own:
 ///
-///     a worker      parses the body, applies the template, tokenizes and submits  (submit)
+///     a worker      parses the body, then compiles, tokenizes and submits         (read, submit)
 ///     the engine    posts to the loop whenever a request has news
 ///     the loop      takes the pieces, and streams as fast as the client reads     (collect, flush)
 ///
 /// The exchange owns it until it has ended that exchange, which it always does.
 class Completion final : public Watcher, public std::enable_shared_from_this<Completion> {
  public:
-  Completion(Visit visit, openai::Api api, std::string body)
+  Completion(Visit visit, openai::Endpoint endpoint, std::string body)
       : visit_(std::move(visit)),
         service_(visit_.service()),
         claim_(service_.places),
-        api_(api),
+        endpoint_(endpoint),
         body_(std::move(body)) {}
 
   void start() {
     try {
       claim_.grow_to(1);
     } catch (const Refusal& refusal) {
-      return visit_.respond(error_response(refusal));
+      return visit_.refuse(refusal);
     }
     visit_.exchange().watch(shared_from_this());
-    service_.http.offload([this] { submit(); }, [self = shared_from_this()] { self->follow(); });
+    lane_ = lane_for(body_);
+    work_on(&Completion::read, &Completion::after_reading);
   }
 
   void on_cancel() override {
@@ -69,33 +70,54 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
     bool has_ended = false;
   };
 
-  void submit() {
-    try {
-      call_ = openai::parse_call(api_, openai::parse_body(std::exchange(body_, {})));
-      if (call_.model) service_.check_model(*call_.model);
-      claim_.grow_to(std::ssize(call_.prompts));
-      openai::fit_to_model(call_.prompts.front(), call_.params, call_.shape,
-                           service_.engine.tokenizer());
-      for (std::size_t prompt = 0; prompt < call_.prompts.size(); ++prompt) {
-        if (cancelled_) throw Refusal(503, "the server is stopping");  // Or nobody will hear it.
-        requests_.push_back({.handle = service_.engine.submit(call_.request(prompt))});
-        requests_.back().last_token_seconds.resize(call_.params.n);
+  /// Runs `step` on a worker, and `next` on the loop unless the step has refused the call.
+  void work_on(void (Completion::*step)(), void (Completion::*next)()) {
+    const auto work = [this, step] {
+      try {
+        (this->*step)();
+      } catch (...) {
+        requests_.clear();
+        reply_ = visit_.error_response(current_refusal());
       }
-      const auto make = api_ == openai::Api::responses ? openai::make_responses_writer
-                                                       : openai::make_choices_writer;
-      writer_ = make({call_, fresh_token(), service_.options.model, service_.engine.tokenizer()});
-    } catch (...) {
-      requests_.clear();
-      reply_ = current_error_response();
+    };
+    service_.http.offload(lane_, work, [self = shared_from_this(), next] {
+      self->reply_.status == 200 ? (*self.*next)() : self->end_with_reply({});
+    });
+  }
+
+  void read() {
+    call_ = openai::parse_call(endpoint_, openai::parse_body(std::exchange(body_, {})));
+    if (call_.model) service_.check_model(*call_.model);
+    claim_.grow_to(static_cast<std::int64_t>(call_.request_count()));
+    openai::fit_to_model(call_, service_.dialect);
+    openai::bound_answer(call_, service_.engine);
+    if (lane_ == Lane::quick && call_.request.params.constraint) {
+      lane_ = Lane::uncertain;
+    } else {
+      submit();
     }
   }
 
+  void after_reading() { writer_ ? follow() : work_on(&Completion::submit, &Completion::follow); }
+
+  void submit() {
+    const Tokenizer& tokenizer = service_.engine.tokenizer();
+    for (std::size_t prompt = 0; prompt < call_.request_count(); ++prompt) {
+      if (cancelled_) throw Refusal(503, "the server is stopping");  // Or nobody will hear it.
+      if (prompt > 0)
+        call_.request.prompt = openai::framed(call_.prompts[prompt], call_.framing, tokenizer);
+      requests_.push_back({.handle = service_.engine.submit(call_.request)});
+      requests_.back().last_token_seconds.resize(call_.request.params.n);
+    }
+    writer_ =
+        openai::make_writer(call_, {call_.shape, fresh_token(), service_.options.model, tokenizer});
+  }
+
   void follow() {
-    if (!writer_) return end_with_reply({});
     for (const std::string& name : call_.unknown_fields) service_.warn_of_unknown_field(name);
     following_ = true;
     unended_ = requests_.size();
-    if (call_.stream) {
+    if (call_.shape.stream) {
       visit_.open_stream();
       visit_.exchange().stream(writer_->opening_events());
     }
@@ -116,7 +138,7 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
     request.has_ended = request.handle.wait_for({});
     while (std::optional<Piece> piece = request.handle.try_read()) {
       time_piece(request, *piece);
-      if (call_.stream) backlog_.emplace_back(prompt, std::move(*piece));
+      if (call_.shape.stream) backlog_.emplace_back(prompt, std::move(*piece));
     }
     if (request.has_ended && --unended_ == 0) claim_.release();
     flush();
@@ -150,21 +172,32 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
     for (const Submitted& request : requests_) results_.push_back(&request.handle.result());
     if (!visit_.exchange().is_connected()) return conclude();
     // Logprobs can come to many megabytes, and the loop must not stop to print those.
-    if (call_.shape.logprobs) {
-      return service_.http.offload([this] { write_ending(); },
-                                   [self = shared_from_this()] { self->conclude(); });
+    if (call_.shape.logprobs || call_.shape.echo) {
+      return service_.http.offload(
+          has_many_tokens() ? Lane::bulky : Lane::quick, [this] { write_ending(); },
+          [self = shared_from_this()] { self->conclude(); });
     }
     write_ending();
     conclude();
   }
 
+  bool has_many_tokens() const {
+    constexpr std::int64_t kMany = 4096;
+    openai::Usage usage;
+    for (const Result* result : results_) usage.add(*result);
+    const std::int64_t echoed = call_.shape.echo ? usage.prompt_tokens * call_.request.params.n : 0;
+    return echoed + usage.completion_tokens > kMany;
+  }
+
   void write_ending() {
     try {
-      reply_ = {.status = openai::first_failure(results_) != nullptr ? 500 : 200,
-                .body = call_.stream ? writer_->closing_events(results_) : writer_->body(results_)};
+      const std::optional<openai::Failure> failure = openai::find_failure(results_);
+      reply_ = {.status = failure ? failure->status : 200,
+                .body = call_.shape.stream ? writer_->closing_events(results_)
+                                           : print_json(writer_->body(results_))};
     } catch (...) {
-      reply_ = current_error_response();
-      if (call_.stream) reply_.body = fmt::format("data: {}\n\n", reply_.body);
+      reply_ = visit_.error_response(current_refusal());
+      if (call_.shape.stream) reply_.body = fmt::format("event: error\ndata: {}\n\n", reply_.body);
     }
   }
 
@@ -182,7 +215,7 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
         fmt::format("prompt={} cached={} generated={} accepted={} finish={}", usage.prompt_tokens,
                     usage.cached_tokens, usage.completion_tokens, usage.accepted_draft_tokens,
                     fmt::join(finishes, ","));
-    if (!call_.stream) return end_with_reply(note);
+    if (!call_.shape.stream) return end_with_reply(note);
     visit_.exchange().stream(reply_.body);
     visit_.close_stream(note);
   }
@@ -195,10 +228,11 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
   Visit visit_;
   Service& service_;
   Places::Claim claim_;
-  const openai::Api api_;
+  const openai::Endpoint endpoint_;
   std::atomic<bool> cancelled_ = false;
 
   // A worker's, until `following_`.
+  Lane lane_ = Lane::quick;
   std::string body_;
   openai::Call call_;
   std::vector<Submitted> requests_;
@@ -214,8 +248,8 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
 
 }  // namespace
 
-void start_completion(Visit visit, openai::Api api, std::string body) {
-  std::make_shared<Completion>(std::move(visit), api, std::move(body))->start();
+void start_completion(Visit visit, openai::Endpoint endpoint, std::string body) {
+  std::make_shared<Completion>(std::move(visit), endpoint, std::move(body))->start();
 }
 
 }  // namespace paceline::server

@@ -8,6 +8,6 @@
 namespace paceline::server {
 
 /// Sees a call that generates through to its end, streamed or not. Returns at once.
-void start_completion(Visit visit, openai::Api api, std::string body);
+void start_completion(Visit visit, openai::Endpoint endpoint, std::string body);
 
 }  // namespace paceline::server

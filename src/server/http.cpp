@@ -3,6 +3,7 @@
 #include "server/http.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -28,7 +29,9 @@ namespace http = boost::beast::http;
 using asio::ip::tcp;
 using boost::system::error_code;
 
-constexpr std::size_t kWorkerThreads = 4;
+constexpr std::size_t kThreadsInALane = 2;
+/// So many that a small schema finds one free, and the system shares the cores between them.
+constexpr std::size_t kUncertainThreads = 32;
 /// How long a client has to take its last bytes, once we are done with it.
 constexpr std::chrono::seconds kLastWords{2};
 constexpr std::chrono::milliseconds kAcceptRetry{50};
@@ -48,6 +51,15 @@ std::size_t affordable_connections(std::size_t wanted) {
   raised.rlim_cur = std::clamp<rlim_t>(wanted + kSpareFiles, files.rlim_cur, files.rlim_max);
   if (::setrlimit(RLIMIT_NOFILE, &raised) == 0) files = raised;
   return std::min<rlim_t>(wanted, files.rlim_cur - std::min(kSpareFiles, files.rlim_cur / 2));
+}
+
+/// The model's threads, which every client waits for, come before this one.
+void yield_to_the_engine() {
+#ifdef __linux__
+  thread_local const int status =
+      ::setpriority(PRIO_PROCESS, ::gettid(), ::getpriority(PRIO_PROCESS, 0) + 10);
+  static_cast<void>(status);
+#endif
 }
 
 class Connection;
@@ -104,7 +116,8 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
     end_exchange();
   }
 
-  void open_stream(const HttpResponse& head) override {
+  void open_stream(const HttpResponse& head, std::string keep_alive) override {
+    filler_ = std::move(keep_alive);
     keep_alive_ = keep_alive_ && chunked_;
     send_head(head, chunked_ ? "Transfer-Encoding: chunked\r\n" : "");
     write();
@@ -207,7 +220,9 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
                         .method = std::string(message.method_string()),
                         .path = std::string(target.substr(0, target.find('?'))),
                         .authorization = std::string(message[http::field::authorization]),
-                        .body = std::move(message.body())};
+                        .body = std::move(message.body()),
+                        .api_key = std::string(message["x-api-key"]),
+                        .content_encoding = std::string(message[http::field::content_encoding])};
     phase_ = Phase::answering;
     parser_.reset();
     if (awaits_handler()) disarm_timer();
@@ -251,6 +266,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
     phase_ = Phase::flushing;
     hub_.body_bytes -= std::exchange(body_bytes_, 0);
     watcher_.reset();
+    filler_.clear();
     write();
     if (is_connected() && sending_.empty()) on_all_sent();
   }
@@ -282,7 +298,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
 
   void on_all_sent() {
     if (phase_ == Phase::answering) {
-      disarm_timer();
+      filler_.empty() ? disarm_timer() : arm_timer(hub_.limits.silence);
       if (const auto watcher = watcher_) watcher->on_sent();
     } else if (phase_ == Phase::flushing) {
       keep_alive_ && !hub_.draining ? await_request() : linger();
@@ -317,6 +333,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   void disarm_timer() { timer_.expires_at(asio::steady_timer::time_point::max()); }
 
   void on_timeout() {
+    if (awaits_handler()) return stream(filler_);
     if (phase_ != Phase::receiving) return close();
     refuse(408, fmt::format("the request did not arrive whole within {:g} seconds",
                             std::chrono::duration<double>(patience_).count()));
@@ -339,6 +356,7 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
   bool keep_alive_ = false;
   bool chunked_ = true;
   bool head_only_ = false;
+  std::string filler_;  ///< What a stream sends when it has been silent.
   std::string queued_;
   std::string sending_;  ///< Empty unless a write is under way.
   std::size_t sent_ = 0;
@@ -383,7 +401,9 @@ class HttpServer::Impl {
   }
 
   asio::io_context& loop() { return loop_; }
-  asio::thread_pool& workers() { return workers_; }
+  asio::thread_pool& workers(Lane lane) {
+    return lane == Lane::quick ? quick_ : lane == Lane::bulky ? bulky_ : uncertain_;
+  }
 
  private:
   void check(error_code error) const {
@@ -424,7 +444,9 @@ class HttpServer::Impl {
 
   Hub hub_;  ///< Before the loop, whose pending calls own the connections.
   asio::io_context loop_{1};
-  asio::thread_pool workers_{kWorkerThreads};
+  asio::thread_pool quick_{kThreadsInALane};
+  asio::thread_pool bulky_{kThreadsInALane};
+  asio::thread_pool uncertain_{kUncertainThreads};
   std::string address_;
   tcp::acceptor acceptor_{loop_};
   asio::steady_timer retry_{loop_};
@@ -442,11 +464,13 @@ void HttpServer::run(HttpHandler& handler) { impl_->run(handler); }
 
 void HttpServer::post(std::function<void()> task) { asio::post(impl_->loop(), std::move(task)); }
 
-void HttpServer::offload(std::function<void()> work, std::function<void()> then) {
-  asio::post(impl_->workers(), [this, work = std::move(work), then = std::move(then)]() mutable {
-    work();
-    post([work = std::exchange(work, {}), then = std::exchange(then, {})] { then(); });
-  });
+void HttpServer::offload(Lane lane, std::function<void()> work, std::function<void()> then) {
+  asio::post(impl_->workers(lane),
+             [this, lane, work = std::move(work), then = std::move(then)]() mutable {
+               if (lane != Lane::quick) yield_to_the_engine();
+               work();
+               post([work = std::exchange(work, {}), then = std::exchange(then, {})] { then(); });
+             });
 }
 
 }  // namespace paceline::server

@@ -22,6 +22,8 @@ struct HttpLimits {
   std::size_t connections = 4096;
   /// For a request to begin, then for it to arrive whole, and for a client to take more of a reply.
   std::chrono::milliseconds idle = std::chrono::seconds(75);
+  /// The longest that a stream stays silent.
+  std::chrono::milliseconds silence = std::chrono::seconds(3);
 };
 
 struct HttpRequest {
@@ -30,6 +32,8 @@ struct HttpRequest {
   std::string path;  ///< Without its query, and still percent-encoded.
   std::string authorization;
   std::string body;
+  std::string api_key;  ///< The header x-api-key.
+  std::string content_encoding;
 };
 
 struct HttpResponse {
@@ -56,8 +60,8 @@ class Exchange {
   virtual ~Exchange() = default;
 
   virtual void respond(const HttpResponse& response) = 0;
-  /// Sends a response's head. Its body follows in parts.
-  virtual void open_stream(const HttpResponse& head) = 0;
+  /// Sends a response's head. Its body follows in parts, with `keep_alive` in any long wait.
+  virtual void open_stream(const HttpResponse& head, std::string keep_alive = {}) = 0;
   virtual void stream(std::string_view part) = 0;
   virtual void close_stream() = 0;
 
@@ -76,6 +80,18 @@ class HttpHandler {
                       const std::string& cause) = 0;
 };
 
+/// Each has threads of its own, so that slow work never stands in front of quick work.
+enum class Lane {
+  quick,
+  bulky,      ///< It takes time and memory in step with its size.
+  uncertain,  ///< It may take a millisecond or many seconds, as compiling a schema does.
+};
+
+/// The lane for reading a body.
+inline Lane lane_for(std::string_view body) {
+  return body.size() <= std::size_t{256} << 10 ? Lane::quick : Lane::bulky;
+}
+
 class HttpServer {
  public:
   /// Takes the address, or throws Error. Port 0 takes any free one.
@@ -91,7 +107,7 @@ class HttpServer {
   /// Has the loop call `task`. May be called from any thread.
   void post(std::function<void()> task);
   /// Runs `work` on another thread, and `then` on the loop's, which also destroys both.
-  void offload(std::function<void()> work, std::function<void()> then);
+  void offload(Lane lane, std::function<void()> work, std::function<void()> then);
 
  private:
   class Impl;

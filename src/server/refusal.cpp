@@ -3,7 +3,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "openai/response.h"
+#include "openai/answer.h"
 
 namespace paceline::server {
 namespace {
@@ -27,52 +27,61 @@ std::string usual_code(int status) {
 }
 
 /// A complaint about a field starts with its name, as in "messages[0].role must be".
-openai::Json named_field(std::string_view message) {
+std::string named_field(std::string_view message) {
   const std::string_view word = message.substr(0, message.find(' '));
   const std::string_view rest = message.substr(word.size());
   for (const char* next : {" must ", " may ", " has ", " is ", " needs ", " lists ", " strings "}) {
-    if (rest.starts_with(next)) return word;
+    if (rest.starts_with(next)) return std::string(word);
   }
-  return nullptr;
+  return {};
 }
 
-HttpResponse response_with(int status, openai::Json error, openai::Json param) {
-  error["param"] = std::move(param);
-  HttpResponse response{.status = status, .body = openai::print_json({{"error", error}})};
-  if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
-  if (status == 429 || status == 503) response.headers.emplace_back("Retry-After", "1");
-  return response;
+openai::Json openai_error(const Refusal& refusal) {
+  const char* type = refusal.status >= 500   ? "server_error"
+                     : refusal.status == 429 ? "rate_limit_error"
+                                             : "invalid_request_error";
+  return {{"error",
+           {{"message", refusal.what()},
+            {"type", type},
+            {"code", refusal.code},
+            {"param", refusal.param.empty() ? openai::Json() : openai::Json(refusal.param)}}}};
 }
 
 }  // namespace
 
-Refusal::Refusal(int status, const std::string& message, std::string code)
+Refusal::Refusal(int status, const std::string& message, std::string code, std::string param)
     : std::runtime_error(message),
       status(status),
-      code(code.empty() ? usual_code(status) : std::move(code)) {}
+      code(code.empty() ? usual_code(status) : std::move(code)),
+      param(std::move(param)) {}
 
-HttpResponse error_response(const Refusal& refusal) {
-  const char* type = refusal.status >= 500   ? "server_error"
-                     : refusal.status == 429 ? "rate_limit_error"
-                                             : "invalid_request_error";
-  return response_with(refusal.status,
-                       {{"message", refusal.what()}, {"type", type}, {"code", refusal.code}},
-                       refusal.code == "model_not_found" ? openai::Json("model") : openai::Json());
-}
-
-HttpResponse current_error_response() {
+Refusal current_refusal() {
   try {
     throw;
   } catch (const Refusal& refusal) {
-    return error_response(refusal);
+    return refusal;
   } catch (const Error& error) {
-    const openai::Json object = openai::error_object(error);
-    if (object["type"] == "server_error") return response_with(500, object, nullptr);
-    const bool too_long = error.kind() == ErrorKind::context_length_exceeded;
-    return response_with(400, object, too_long ? openai::Json() : named_field(error.what()));
+    if (error.kind() == ErrorKind::context_length_exceeded) {
+      return {400, error.what(), "context_length_exceeded"};
+    }
+    if (error.kind() != ErrorKind::invalid_argument) return {500, error.what()};
+    return {400, error.what(), "", named_field(error.what())};
   } catch (const std::exception& error) {
-    return error_response(Refusal(500, error.what()));
+    return {500, error.what()};
   }
+}
+
+HttpResponse error_response(const Refusal& refusal, ErrorForm form) {
+  const int status = refusal.status;
+  HttpResponse response{
+      .status = status,
+      .body = print_json(form == ErrorForm::openai
+                             ? openai_error(refusal)
+                             : openai::anthropic_error({status, refusal.what()}))};
+  if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (status == 415) response.headers.emplace_back("Accept-Encoding", "identity");
+  if (status == 429 || status == 503) response.headers.emplace_back("Retry-After", "1");
+  return response;
 }
 
 }  // namespace paceline::server

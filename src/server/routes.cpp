@@ -75,20 +75,20 @@ HttpResponse show_page(const Service& /*service*/, const HttpRequest& /*request*
                        "img-src data:; connect-src 'self'; frame-ancestors 'none'"}}};
 }
 
-template <Json (*Convert)(const Json&, const Engine&)>
+template <Json (*Convert)(const Json&, const Engine&, const chat::Dialect&)>
 HttpResponse convert_body(const Service& service, const HttpRequest& request) {
   const Json body = openai::parse_body(request.body);
   if (const auto model = openai::Field(&body, "")["model"]) service.check_model(model.as_string());
-  return json_response(Convert(body, service.engine));
+  return json_response(Convert(body, service.engine, service.dialect));
 }
 
 using Answer = HttpResponse (*)(const Service&, const HttpRequest&);
 
-HttpResponse answer_or_error(Answer answer, const Service& service, const HttpRequest& request) {
+HttpResponse answer_or_error(Answer answer, const Visit& visit, const HttpRequest& request) {
   try {
-    return answer(service, request);
+    return answer(visit.service(), request);
   } catch (...) {
-    return current_error_response();
+    return visit.error_response(current_refusal());
   }
 }
 
@@ -106,16 +106,17 @@ void answer_on_worker(Answer answer, Visit visit, HttpRequest request) {
   try {
     errand->claim.grow_to(1);
   } catch (const Refusal& refusal) {
-    return errand->visit.respond(error_response(refusal));
+    return errand->visit.refuse(refusal);
   }
   service.http.offload(
-      [=, &service] { errand->response = answer_or_error(answer, service, errand->request); },
+      lane_for(errand->request.body),
+      [=] { errand->response = answer_or_error(answer, errand->visit, errand->request); },
       [errand] { errand->visit.respond(std::move(errand->response)); });
 }
 
 template <Answer Function>
 void at_once(Visit&& visit, HttpRequest&& request) {
-  visit.respond(answer_or_error(Function, visit.service(), request));
+  visit.respond(answer_or_error(Function, visit, request));
 }
 
 template <Answer Function>
@@ -123,15 +124,23 @@ void on_worker(Visit&& visit, HttpRequest&& request) {
   answer_on_worker(Function, std::move(visit), std::move(request));
 }
 
-template <openai::Api Kind>
+template <openai::Endpoint Kind>
 void generate(Visit&& visit, HttpRequest&& request) {
   start_completion(std::move(visit), Kind, std::move(request.body));
 }
 
 constexpr Route kRoutes[] = {
-    {"POST", "/v1/chat/completions", generate<openai::Api::chat>},
-    {"POST", "/v1/completions", generate<openai::Api::completions>},
-    {"POST", "/v1/responses", generate<openai::Api::responses>},
+    {"POST", "/v1/chat/completions", generate<openai::Endpoint::chat>},
+    {"POST", "/v1/completions", generate<openai::Endpoint::completions>},
+    {"POST", "/v1/responses", generate<openai::Endpoint::responses>},
+    {.method = "POST",
+     .path = "/v1/messages",
+     .answer = generate<openai::Endpoint::messages>,
+     .error_form = ErrorForm::anthropic},
+    {.method = "POST",
+     .path = "/v1/messages/count_tokens",
+     .answer = on_worker<convert_body<openai::count_tokens_response>>,
+     .error_form = ErrorForm::anthropic},
     {"GET", "/v1/models", at_once<list_models>},
     {"GET", kModelPath, at_once<show_model>},
     {"POST", "/tokenize", on_worker<convert_body<openai::tokenize_response>>},

@@ -18,6 +18,7 @@ struct Route {
   void (*answer)(Visit&& visit, HttpRequest&& request);
   Audience audience = Audience::key_holders;
   bool is_polled = false;  ///< Then its successes would flood the log.
+  ErrorForm error_form = ErrorForm::openai;
 };
 
 /// Null if no route has this path.

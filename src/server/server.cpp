@@ -23,14 +23,27 @@ HttpLimits limits_for(const ServerOptions& options) {
 }
 
 /// Takes the same time however much of the key is right.
-bool bears_key(std::string_view authorization, std::string_view key) {
-  constexpr std::string_view kScheme = "Bearer ";
-  if (authorization.size() <= kScheme.size()) return false;
-  if (::strncasecmp(authorization.data(), kScheme.data(), kScheme.size()) != 0) return false;
-  const std::string_view given = authorization.substr(kScheme.size());
+bool is_key(std::string_view given, std::string_view key) {
   std::size_t difference = given.size() ^ key.size();
   for (std::size_t i = 0; i < given.size(); ++i) difference |= given[i] ^ key[i % key.size()];
   return difference == 0;
+}
+
+bool bears_key(const HttpRequest& request, std::string_view key) {
+  constexpr std::string_view kScheme = "Bearer ";
+  const bool is_bearer =
+      ::strncasecmp(request.authorization.c_str(), kScheme.data(), kScheme.size()) == 0;
+  return is_key(request.api_key, key) ||
+         (is_bearer && is_key(std::string_view(request.authorization).substr(kScheme.size()), key));
+}
+
+/// A base URL that ends in a slash doubles it.
+void join_slashes(std::string& path) {
+  const auto both = [](char a, char b) { return a == '/' && b == '/'; };
+  // A model's name may be a path, and begin with one.
+  const std::size_t size = std::min(path.find("/models/"), path.size() - 1) + 1;
+  const auto end = path.begin() + static_cast<std::ptrdiff_t>(size);
+  path.erase(std::unique(path.begin(), end, both), end);
 }
 
 HttpResponse preflight_response(const Route& route) {
@@ -39,9 +52,9 @@ HttpResponse preflight_response(const Route& route) {
                       {"Access-Control-Max-Age", "600"}}};
 }
 
-HttpResponse wrong_method_response(const Route& route) {
+HttpResponse wrong_method_response(const Visit& visit, const Route& route) {
   HttpResponse response =
-      error_response(Refusal(405, fmt::format("{} takes {}", route.path, route.method)));
+      visit.error_response(Refusal(405, fmt::format("{} takes {}", route.path, route.method)));
   response.headers.emplace_back("Allow", route.method);
   return response;
 }
@@ -52,44 +65,54 @@ class Door final : public HttpHandler {
   explicit Door(Service& service) : service_(service) {}
 
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
+    join_slashes(request.path);
     const Route* route = find_route(request.path);
     Visit visit = begin(request, route, std::move(exchange));
-    if (route == nullptr) return visit.respond(not_found_response(request.path));
+    if (route == nullptr) return visit.refuse(not_found(request.path));
     if (request.method == "OPTIONS") return visit.respond(preflight_response(*route));
     if (!may_enter(request, *route)) {
-      return visit.respond(error_response(
-          Refusal(401, "the API key is missing or wrong; send it as 'Authorization: Bearer KEY'")));
+      return visit.refuse({401,
+                           "the API key is missing or wrong; send it as 'Authorization: Bearer "
+                           "KEY' or as 'x-api-key: KEY'"});
     }
     if (route->method != (request.method == "HEAD" ? "GET" : request.method)) {
-      return visit.respond(wrong_method_response(*route));
+      return visit.respond(wrong_method_response(visit, *route));
+    }
+    if (const std::string& coding = request.content_encoding;
+        !coding.empty() && ::strcasecmp(coding.c_str(), "identity") != 0) {
+      return visit.refuse(
+          {415,
+           fmt::format(
+               "Content-Encoding must be absent or identity, not {}; send the body uncompressed",
+               quote_for_error(coding))});
     }
     route->answer(std::move(visit), std::move(request));
   }
 
   void refuse(const HttpRequest& request, std::shared_ptr<Exchange> exchange, int status,
               const std::string& cause) override {
-    begin(request, find_route(request.path), std::move(exchange))
-        .respond(error_response(Refusal(status, cause)));
+    begin(request, find_route(request.path), std::move(exchange)).refuse({status, cause});
   }
 
  private:
   Visit begin(const HttpRequest& request, const Route* route, std::shared_ptr<Exchange> exchange) {
     if (route != nullptr) {
-      return {service_, std::move(exchange), request, route->path, route->is_polled};
+      return {service_,    std::move(exchange), request,
+              route->path, route->error_form,   route->is_polled};
     }
     return {service_, std::move(exchange), request, quote_for_error(request.path)};
   }
 
   bool may_enter(const HttpRequest& request, const Route& route) const {
     const std::optional<std::string>& key = service_.options.api_key;
-    return !key || route.audience == Audience::anyone || bears_key(request.authorization, *key);
+    return !key || route.audience == Audience::anyone || bears_key(request, *key);
   }
 
-  static HttpResponse not_found_response(const std::string& path) {
-    const bool lacks_prefix = find_route("/v1" + path) != nullptr;
-    return error_response(
-        Refusal(404, fmt::format("there is no route {}{}", quote_for_error(path),
-                                 lacks_prefix ? "; end the base URL in /v1" : "")));
+  static Refusal not_found(const std::string& path) {
+    const char* advice = find_route("/v1" + path) != nullptr ? "; end the base URL in /v1"
+                         : path.starts_with("/v1/v1/")       ? "; leave /v1 out of the base URL"
+                                                             : "";
+    return {404, fmt::format("there is no route {}{}", quote_for_error(path), advice)};
   }
 
   Service& service_;

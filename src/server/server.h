@@ -20,7 +20,7 @@ struct ServerOptions {
   std::function<void(std::string_view line)> log;
 };
 
-/// The OpenAI-compatible server.
+/// Serves OpenAI's APIs and Anthropic's.
 class Server {
  public:
   /// Takes the address at once, so that a wrong one is known before the wait for a model.

@@ -31,7 +31,7 @@ void Service::check_model(const std::string& name) const {
   throw Refusal(404,
                 fmt::format("model {} does not exist; this server has '{}'", quote_for_error(name),
                             options.model),
-                "model_not_found");
+                "model_not_found", "model");
 }
 
 void Service::warn_of_unknown_field(const std::string& name) {

@@ -6,6 +6,7 @@
 #include <set>
 #include <string>
 
+#include "chat/dialect.h"
 #include "server/metrics.h"
 #include "server/server.h"
 
@@ -44,6 +45,7 @@ struct Service {
   Engine& engine;
   HttpServer& http;
   Places places;
+  const chat::Dialect dialect{engine.tokenizer()};
   const std::time_t started = std::time(nullptr);
   // Only for the loop's thread.
   Metrics metrics;

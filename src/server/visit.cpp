@@ -22,12 +22,13 @@ std::string utc_time() {
 }  // namespace
 
 Visit::Visit(Service& service, std::shared_ptr<Exchange> exchange, const HttpRequest& request,
-             std::string_view path, bool quiet)
+             std::string_view path, ErrorForm error_form, bool quiet)
     : service_(&service),
       exchange_(std::move(exchange)),
       // The parser lets only visible ASCII into a method.
       who_and_what_(fmt::format("{} {:.16} {}", request.peer,
                                 request.method.empty() ? "-" : request.method, path)),
+      error_form_(error_form),
       quiet_(quiet) {}
 
 void Visit::respond(HttpResponse response, std::string_view note) {
@@ -40,12 +41,16 @@ void Visit::open_stream() {
   HttpResponse head{.content_type = "text/event-stream; charset=utf-8",
                     .headers = {{"X-Accel-Buffering", "no"}}};  // Or nginx would hold it back.
   add_common_headers(head);
-  exchange_->open_stream(head);
+  exchange_->open_stream(head, ": keep-alive\n\n");
 }
 
 void Visit::close_stream(std::string_view note) {
   record(200, note);
   exchange_->close_stream();
+}
+
+HttpResponse Visit::error_response(const Refusal& refusal) const {
+  return server::error_response(refusal, error_form_);
 }
 
 double Visit::seconds() const {

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "server/http.h"
+#include "server/refusal.h"
 #include "server/service.h"
 
 namespace paceline::server {
@@ -16,13 +17,16 @@ class Visit {
  public:
   /// `path` is for the log, so it must be safe there. With `quiet`, only a failure is logged.
   Visit(Service& service, std::shared_ptr<Exchange> exchange, const HttpRequest& request,
-        std::string_view path, bool quiet = false);
+        std::string_view path, ErrorForm error_form = ErrorForm::openai, bool quiet = false);
 
   /// `note` ends the line in the log.
   void respond(HttpResponse response, std::string_view note = {});
+  void refuse(const Refusal& refusal) { respond(error_response(refusal)); }
   void open_stream();
   void close_stream(std::string_view note);
 
+  /// In the form of the route's API. May be called from any thread.
+  HttpResponse error_response(const Refusal& refusal) const;
   Service& service() const { return *service_; }
   Exchange& exchange() const { return *exchange_; }
   /// Since the request arrived.
@@ -35,6 +39,7 @@ class Visit {
   Service* service_;
   std::shared_ptr<Exchange> exchange_;
   std::string who_and_what_;
+  ErrorForm error_form_;
   bool quiet_;
   std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();
 };

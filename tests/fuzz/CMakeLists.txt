@@ -7,9 +7,11 @@ endforeach()
 
 # Only the parsers, since to link their rooms would take an instrumented build of every kernel.
 if(PACELINE_SANITIZE MATCHES "fuzzer")
-  set(parsers call constraint field foreign_fields json messages option_fields request responses_request)
+  set(parsers anthropic_request call chat_request constraint field foreign_fields json option_fields
+    request responses_request tools turn_fields)
   list(TRANSFORM parsers REPLACE ".+" "${PROJECT_SOURCE_DIR}/src/openai/\\0.cpp")
-  target_sources(request_fuzzer PRIVATE ${parsers} "${PROJECT_SOURCE_DIR}/src/decode/rules.cpp")
+  target_sources(request_fuzzer PRIVATE ${parsers} "${PROJECT_SOURCE_DIR}/src/chat/markers.cpp"
+    "${PROJECT_SOURCE_DIR}/src/decode/rules.cpp")
 endif()
 target_include_directories(request_fuzzer PRIVATE "${PROJECT_SOURCE_DIR}/src")
 target_link_libraries(request_fuzzer PRIVATE paceline_options)

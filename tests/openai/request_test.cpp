@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "openai/turn_fields.h"
+
 namespace paceline::openai {
 namespace {
 
@@ -21,8 +23,6 @@ std::string with_prompt(const std::string& fields) { return R"({"prompt": "a", )
 SamplingParams params_of(const std::string& fields, const SamplingParams& defaults = {}) {
   return parse(with_prompt(fields), defaults).request.params;
 }
-
-Chat chat_of(const std::string& text) { return std::get<Chat>(parse(text).request.prompt); }
 
 std::string refusal_of(const std::string& text) {
   try {
@@ -120,20 +120,50 @@ TEST(Request, LogprobsAreSpelledPerEndpoint) {
 }
 
 TEST(Request, ReadsAConversation) {
-  const Chat chat = chat_of(R"({"messages": [
+  const ParsedRequest parsed = parse(R"({"messages": [
       {"role": "user", "name": "Ann", "content": [{"type": "text", "text": "A"}, {"type": "text", "text": "B"}]},
       {"role": "assistant", "content": null,
        "tool_calls": [{"function": {"name": "f", "arguments": "{\"y\": 1, \"x\": 2}"}}]}],
       "chat_template_kwargs": {"z": 1, "a": false},
       "continue_final_message": true, "parse_special_tokens": true})");
-  ASSERT_EQ(chat.messages.size(), 2);
-  EXPECT_EQ(chat.messages[0].content, "A\nB");
-  EXPECT_EQ(chat.messages[0].extra_json, R"({"name":"Ann"})");
-  EXPECT_EQ(chat.messages[1].content, "");
-  EXPECT_EQ(chat.messages[1].extra_json,
-            R"({"tool_calls":[{"function":{"name":"f","arguments":{"y":1,"x":2}}}]})");
+  const std::vector<chat::Turn>& turns = parsed.conversation.value().turns;
+  ASSERT_EQ(turns.size(), 2);
+  EXPECT_EQ(turns[0].content, "A\nB");
+  EXPECT_EQ(turns[0].extra_json, R"({"name":"Ann"})");
+  EXPECT_EQ(turns[1].content, "");
+  EXPECT_EQ(turns[1].calls.at(0).arguments, R"({"y":1,"x":2})");
+  const Chat& chat = std::get<Chat>(parsed.request.prompt);
   EXPECT_EQ(chat.template_kwargs_json, R"({"z":1,"a":false})");
   EXPECT_TRUE(chat.continue_final_message && chat.parse_special_tokens);
+}
+
+TEST(Request, AnyArgumentsPassAsHistory) {
+  const std::string deep = R"({"a":)" + std::string(126, '[') + std::string(126, ']') + "}";
+  for (const std::string& text : {std::string(R"({"x": )"), std::string("[1]"), deep}) {
+    EXPECT_EQ(parse_body(read_arguments({&static_cast<const Json&>(Json(text)), "it"})),
+              Json({{"invalid_arguments", text}}));
+  }
+}
+
+TEST(Request, ReadsEverySpellingOfEffort) {
+  using enum ReasoningEffort;
+  const std::pair<std::string, ReasoningEffort> cases[] = {
+      {R"("reasoning_effort": "minimal")", low},
+      {R"("reasoning": {"effort": "max"})", xhigh},
+      {R"("reasoning": {"enabled": false})", none},
+      {R"("think": false)", none},
+      {R"("think": "high")", high},
+      {R"("enable_thinking": false)", none},
+      {R"("output_config": {"effort": "medium"})", medium},
+      {R"("output_config": {"effort": "high"}, "thinking": {"type": "disabled"})", none},
+  };
+  for (const auto& [fields, effort] : cases) {
+    const ParsedRequest parsed = parse(R"({"messages": [], )" + fields + "}");
+    EXPECT_EQ(std::get<Chat>(parsed.request.prompt).reasoning_effort, effort) << fields;
+    EXPECT_THAT(parsed.unknown_fields, IsEmpty());
+  }
+  EXPECT_THAT(refusal_of(R"({"messages": [], "reasoning_effort": "hard"})"),
+              HasSubstr("reasoning_effort must be 'none', 'low', "));
 }
 
 TEST(Request, ReportsUnknownFieldsAndPassesIdleOnes) {
@@ -194,7 +224,6 @@ TEST(Request, ARefusalNamesThePartOfThePrompt) {
 TEST(Body, RefusesWhatIsNotStrictJson) {
   EXPECT_THAT(refusal_of(R"({"prompt": )"), HasSubstr("not valid JSON: parse error at column 12"));
   EXPECT_THAT(refusal_of("{\n x"), HasSubstr("at its line 2, column 2"));
-  EXPECT_THAT(refusal_of(R"({"prompt": "\ud800"})"), HasSubstr("surrogate"));
   EXPECT_THAT(refusal_of(with_prompt(R"("n": 1)") + '\0' + "rest"), HasSubstr("NUL"));
   EXPECT_THAT(refusal_of(std::string(100'000, '[')), HasSubstr("nested more than"));
   for (const std::string bad :
@@ -202,6 +231,11 @@ TEST(Body, RefusesWhatIsNotStrictJson) {
     EXPECT_THAT(refusal_of(R"({"prompt": "a)" + bad + "\"}"),
                 testing::ContainsRegex("UTF-8: .* at offset 13"));
   }
+}
+
+TEST(Body, HalfASurrogatePairBecomesTheReplacementCharacter) {
+  EXPECT_EQ(parse_body(R"(["\ud83c", "\uDF89\ud83c\ud83c\udf89", "\\ud83c"])"),
+            Json({"\uFFFD", "\uFFFD\uFFFD🎉", "\\ud83c"}));
 }
 
 TEST(Body, ARefusalQuotesLittleOfAValue) {

@@ -9,6 +9,7 @@ import openai
 CHAT = "/v1/chat/completions"
 COMPLETIONS = "/v1/completions"
 RESPONSES = "/v1/responses"
+MESSAGES = "/v1/messages"
 HELLO = [{"role": "user", "content": "Hello there!"}]
 
 # With `long_llama`, a request that outlasts any test.
@@ -23,7 +24,11 @@ def parse_events(data):
     """The `data` of each server-sent event, which must be strict UTF-8 and JSON, or [DONE]."""
     *events, rest = data.decode().split("\n\n")
     assert rest == ""
-    values = [event.split("\n")[-1].removeprefix("data: ") for event in events]
+    values = [
+        event.split("\n")[-1].removeprefix("data: ")
+        for event in events
+        if not event.startswith(":")
+    ]
     return [value if value == "[DONE]" else json.loads(value) for value in values]
 
 

@@ -1,5 +1,6 @@
 """The server under load, with clients that misbehave, and as an operator sees it."""
 
+import http.client
 import json
 import os
 import random
@@ -7,6 +8,7 @@ import re
 import signal
 import socket
 import struct
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from served import (
     COMPLETIONS,
     ENDLESS,
     HELLO,
+    MESSAGES,
     RESPONSES,
     client_of,
     join_chunks,
@@ -190,17 +193,54 @@ def test_sigterm_finishes_what_was_taken_and_takes_no_more(serve):
         assert server.process.wait(60) == 0
 
 
-def test_a_second_signal_ends_requests_with_their_tokens_so_far(serve):
+def test_a_second_signal_ends_requests_with_their_tokens_so_far_as_failures(serve):
+    chat = {"messages": HELLO, "ignore_eos": True}
+    calls = {COMPLETIONS: ENDLESS, RESPONSES: {"input": "a", "ignore_eos": True}, MESSAGES: chat}
     with serve() as server:
-        connection = server.send(ENDLESS)
-        wait_until(lambda: server.metrics()["generated_tokens_total"] > 0)
+        whole = [server.send(body, path) for path, body in calls.items()]
+        streams = [server.send(body | {"stream": True}, path) for path, body in calls.items()]
+        wait_for_metrics(server, time_to_first_token_seconds_count=6)
         server.process.send_signal(signal.SIGINT)
         wait_until(lambda: not is_listening(server))
         server.process.send_signal(signal.SIGINT)
-        answer = json.loads(read_reply(connection)[1])
-        assert answer["choices"][0]["finish_detail"] == "cancelled"
+        completion, response, message = map(read_reply, whole)
+        for head, data in (completion, response, message):
+            assert (head.status, "stopped" in json.loads(data)["error"]["message"]) == (503, True)
+        answer = json.loads(completion[1])
+        (choice,) = answer["choices"]
+        assert (choice["finish_reason"], choice["finish_detail"]) == ("length", "cancelled")
         assert answer["usage"]["completion_tokens"] > 0
+        completion, response, message = (parse_events(read_reply(one)[1]) for one in streams)
+        assert "error" in completion[-2]
+        assert (response[-1]["type"], message[-1]["type"]) == ("response.failed", "error")
         assert server.process.wait(60) == 0
+
+
+def test_a_log_that_nobody_reads_holds_up_nothing(paceline, tiny_llama):
+    command = [paceline, "serve", tiny_llama, "--port", "0", "--threads", "1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        try:
+            ready = next(line for line in process.stderr if line.startswith(b"Serving"))
+            connection = http.client.HTTPConnection(
+                "127.0.0.1", int(ready.split(b":")[-1]), timeout=60
+            )
+            for _ in range(1000):  # Twice what a pipe holds.
+                connection.request("GET", "/" + "x" * 99)
+                assert b"no route" in connection.getresponse().read()
+            process.terminate()
+            assert process.wait(60) == 0
+        finally:
+            process.kill()
+
+
+def test_an_answer_that_would_be_huge_is_refused_at_once(serve):
+    echo = {"prompt": [40] * 4000, "echo": True, "logprobs": 20, "max_tokens": 0}
+    chat = {"messages": HELLO, "logprobs": True, "top_logprobs": 20, "max_tokens": 4000}
+    with serve() as server:
+        for path, body in ((COMPLETIONS, echo), (CHAT, chat)):
+            error = server.json(path, body | {"n": 128}, status=400)["error"]
+            assert "the limit is 64" in error["message"]
+        assert server.metrics()["prompt_tokens_total"] == 0
 
 
 @pytest.mark.parametrize("by_flag", [True, False])

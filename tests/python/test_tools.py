@@ -1,7 +1,10 @@
 """Tool calls and reasoning, as the openai client sees them, and the prompts that tools make."""
 
 import json
+from datetime import date
+from pathlib import Path
 
+import jsonschema
 import openai
 import pytest
 from transformers import AutoTokenizer
@@ -203,25 +206,75 @@ OWN_FORM = {
     "google-gemma-2-2b-it": False,
     "microsoft-Phi-3.5-mini-instruct": False,
     "deepseek-ai-DeepSeek-R1-Distill-Qwen-32B": False,
-    "Qwen3.5-4B": False,
+    "Qwen3.5-4B": True,
+    "Qwen3-Coder": True,
+    "openai-gpt-oss-120b": True,
+}
+
+
+SHORT = {"type": "string", "maxLength": 3}
+MIXED = {
+    "type": "object",
+    "properties": {
+        "text": SHORT,
+        "either": {
+            "anyOf": [SHORT, {"type": "integer", "minimum": 5, "maximum": 9}, {"type": "null"}]
+        },
+        "word": {"enum": ["1", "true", 2]},
+        "list": {"type": "array", "items": {"anyOf": [SHORT, {"type": "boolean"}]}, "maxItems": 2},
+        "at": NESTED["properties"]["at"],
+    },
+    "required": ["text", "either", "word"],
+    "$defs": NESTED["$defs"],
 }
 
 
 def check_required_calls(ask, *flags):
-    forced = {"messages": user("Go"), "max_tokens": 200, "n": 6, "temperature": 2}
-    named = {"type": "function", "function": {"name": "f"}}
-    answers = ask([forced | {"tool_choice": choice} for choice in ("required", named)], *flags)
-    valid_f = [("f", {"at": {"x": x}}) for x in (1, 2)]
-    valid = [valid_f + [("g", {"x": x}) for x in (1, 2)], valid_f]
-    for (_, choices), allowed in zip(answers, valid, strict=True):
-        for choice in choices:
-            assert (choice["finish_reason"], choice["message"]["content"]) == ("tool_calls", None)
-            (call,) = choice["message"]["tool_calls"]
-            assert (call["function"]["name"], json.loads(call["function"]["arguments"])) in allowed
+    schemas = {"f": MIXED, "g": NUMBER}
+    tools = [{"type": "function", "name": n, "parameters": p} for n, p in schemas.items()]
+    forced = {"messages": user("Go"), "tools": tools, "max_tokens": 999, "n": 4, "temperature": 2}
+    required = {"tool_choice": "required", "max_tokens": 400}
+    named = {"tool_choice": {"type": "function", "name": "f"}, "reasoning_effort": "low"}
+    named |= {"thinking_token_budget": 5}
+    (_, any_calls), (_, named_calls) = ask([forced | required, forced | named], *flags)
+    for choice in any_calls + named_calls:
+        calls = [call["function"] for call in choice["message"]["tool_calls"]]
+        # A random model may go on calling until the limit cuts its last call.
+        whole = calls if choice["finish_reason"] == "tool_calls" else calls[:-1]
+        assert whole
+        for call in whole:
+            jsonschema.validate(json.loads(call["arguments"]), schemas[call["name"]])
+    for choice in named_calls:
+        assert (choice["finish_reason"], choice["message"]["content"]) == ("tool_calls", None)
+        assert [call["function"]["name"] for call in choice["message"]["tool_calls"]] == ["f"]
+
+
+def small_templates():
+    lines = (Path(__file__).parents[1] / "chat" / "templates.txt").read_text().splitlines()
+    (_, _, frame), *rows = (line.split(" ~~ ") for line in lines if not line.startswith("#"))
+    return {name: frame.replace("HINT", hint).replace("CALLS", calls) for name, hint, calls in rows}
 
 
 def test_a_required_call_is_made_even_by_a_random_model(ask):
     check_required_calls(ask)
+
+
+@pytest.mark.parametrize("name", small_templates())
+def test_a_random_models_calls_are_valid_in_every_form(ask, tmp_path, name):
+    (tmp_path / "template").write_text(small_templates()[name])
+    check_required_calls(ask, "--chat-template", tmp_path / "template")
+
+
+def test_required_allows_several_calls(ask):
+    body = {
+        "messages": user("Go"),
+        "tool_choice": "required",
+        "max_tokens": 300,
+        "logit_bias": {"2": -100},
+    }
+    several, one = ask([body, body | {"parallel_tool_calls": False}])
+    assert len(several[1][0]["message"]["tool_calls"]) > 1
+    assert len(one[1][0]["message"]["tool_calls"]) == 1
 
 
 def test_a_required_call_in_tags_that_are_special_tokens(paceline, scripted, tmp_path):
@@ -239,8 +292,9 @@ def test_a_required_call_in_tags_that_are_special_tokens(paceline, scripted, tmp
 @pytest.mark.parametrize("name", OWN_FORM)
 def test_published_templates(ask, long_llama, shared_data, name):
     path = shared_data / "chat-templates" / f"{name}.jinja"
+    today = {"template_date": date.today().isoformat()}  # As transformers has it.
     ((prompt, _),) = ask(
-        [{"messages": history("call_of_any_length", '{"x": 1}')}], "--chat-template", path
+        [today | {"messages": history("call_of_any_length", '{"x": 1}')}], "--chat-template", path
     )
     if OWN_FORM[name]:
         messages = history("call00000", {"x": 1})

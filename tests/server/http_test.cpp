@@ -47,7 +47,7 @@ struct EchoServer final : server::HttpHandler {
 
   void handle(HttpRequest request, std::shared_ptr<Exchange> exchange) override {
     if (request.path == "/") return exchange->respond({.body = "[" + request.body + "]"});
-    exchange->open_stream({});
+    exchange->open_stream({}, request.path == "/wait" ? "tick" : "");
     if (request.path != "/stream") {
       return exchange->watch(
           std::make_shared<Holder>(exchange, request.path == "/flood", cancelled));
@@ -86,6 +86,35 @@ TEST(Http, AnswersPipelinedRequestsInOrderHoweverTheyAreSplit) {
     server.reply_to(post("/", ""));  // By now the first part has been read.
     ASSERT_EQ(client.send(requests.substr(cut)).read(), whole) << "cut at " << cut;
   }
+}
+
+TEST(Http, AStreamThatWaitsKeepsSendingItsFiller) {
+  const EchoServer server({.silence = 1ms});
+  EXPECT_THAT(Client(server.url).send(post("/wait", "")).read("tick\r\n4\r\ntick"),
+              HasSubstr("\r\n\r\n4\r\ntick\r\n4\r\ntick"));
+}
+
+TEST(Http, SlowWorkLeavesThreadsForQuickWork) {
+  using server::Lane;
+  EchoServer server;
+  std::promise<void> release;
+  const std::shared_future<void> released = release.get_future();
+  const auto gets_a_turn = [&](Lane lane) {
+    const auto done = std::make_shared<std::promise<void>>();
+    const std::future<void> turn = done->get_future();
+    server.http.offload(
+        lane, [done] { done->set_value(); }, [] {});
+    return turn.wait_for(60s) == std::future_status::ready;
+  };
+  for (int i = 0; i < 12; ++i) {
+    for (const Lane lane : {Lane::bulky, Lane::uncertain}) {
+      server.http.offload(
+          lane, [released] { released.wait(); }, [] {});
+    }
+  }
+  EXPECT_TRUE(gets_a_turn(Lane::quick));
+  EXPECT_TRUE(gets_a_turn(Lane::uncertain));
+  release.set_value();
 }
 
 TEST(Http, SpeaksToOldAndCautiousClients) {

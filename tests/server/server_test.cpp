@@ -3,6 +3,7 @@
 #include "server/server.h"
 
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <future>
@@ -11,6 +12,7 @@
 
 #include "scratch_folder.h"
 #include "server/client.h"
+#include "server/log.h"
 #include "text/tokenizer/byte_alphabet.h"
 
 namespace paceline::test {
@@ -70,6 +72,8 @@ void visit_at_random(const std::string& url, std::mt19937& random) {
       {"/v1/completions", R"("prompt": "one", "echo": true)"},
       {"/v1/chat/completions", R"("messages": [{"role": "user", "content": "a"}], "n": 2)"},
       {"/v1/responses", R"("input": "a", "strange": 1)"},
+      {"/v1/messages",
+       R"("messages": [{"role": "user", "content": "a"}], "tools": [{"name": "f"}])"},
   };
   const auto& [path, fields] = kCalls[random() % std::size(kCalls)];
   const bool streams = random() % 2 == 0;
@@ -85,6 +89,22 @@ void visit_at_random(const std::string& url, std::mt19937& random) {
     const std::string reply = Client(url).send(post("/tokenize", R"({"prompt": "ab"})")).read();
     EXPECT_THAT(reply, ::testing::HasSubstr("[97,98]"));
   }
+}
+
+TEST(Log, DropsLinesThatNobodyReadsAndSaysSo) {
+  int ends[2];
+  ASSERT_EQ(::pipe(ends), 0);
+  {
+    server::Log log(ends[1]);
+    for (int i = 0; i < 4000; ++i) log.say(std::string(999, 'x'));
+    std::string text;
+    for (char part[65536]; !text.ends_with("nobody read the log\n");) {
+      text.append(part, ::read(ends[0], part, sizeof part));
+    }
+    const auto kept = std::ranges::count(text, 'x') / 999;
+    EXPECT_THAT(text, ::testing::HasSubstr(fmt::format("warning: {} lines", 4000 - kept)));
+  }
+  for (const int end : ends) ::close(end);
 }
 
 TEST(Server, OutlastsClientsThatComeAndGoAndThenDrains) {

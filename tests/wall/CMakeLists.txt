@@ -1,5 +1,5 @@
 # The programs outside the wall are built against include/paceline, and nothing else of the engine.
-set(outside openai batch server cli command)
+set(outside chat openai batch server cli command)
 if(PACELINE_PYTHON)
   list(APPEND outside python)
 endif()
