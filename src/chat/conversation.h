@@ -12,6 +12,7 @@ namespace paceline::chat {
 inline constexpr std::size_t kMaxToolNameBytes = 128;
 /// The one argument of a tool that takes free text.
 inline constexpr const char* kTextArgument = "input";
+inline constexpr const char* kNoParameters = R"({"type":"object","properties":{}})";
 
 struct Tool {
   std::string name;  ///< As the model sees it.

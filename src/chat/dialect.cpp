@@ -16,12 +16,15 @@ using Messages = std::vector<Message>;
 
 constexpr const char* kProbeSchema =
     R"({"type": "object", "properties": {"x": {"type": "integer", "description": ""}}})";
+/// Valid, though templates that print schemas in a notation of their own often fail on it.
+constexpr const char* kAwkwardSchema = R"({"type": "object", "properties": {"a": {}, "b": true,
+    "c": {"type": ["string", "null"]}, "d": {"type": "array"}, "e": {"enum": [1], "default": 1}}})";
 constexpr const char* kProbeId = "call00001";
 
-std::string probe_tool_list() {
+std::string probe_tool_list(std::string_view schema = kProbeSchema) {
   return fmt::format(R"([{{"type": "function", "function": {{"name": "was_called", )"
                      R"("description": "is_offered", "parameters": {}}}}}])",
-                     kProbeSchema);
+                     schema);
 }
 
 std::string probe_call(std::string_view name, std::string_view id) {
@@ -151,6 +154,8 @@ void probe_tools(Dialect& dialect) {
     if (format == nullptr) break;
     dialect.has_own_calls = true;
     dialect.calls = format;
+    const std::string awkward = fmt::format(R"({{"tools": {}}})", probe_tool_list(kAwkwardSchema));
+    dialect.takes.any_schema = !dialect.try_template({{{"user", "?"}}, awkward}).empty();
     // Some models have another template for chats with tools.
     if (dialect.tools_field.empty()) probe_turns(prober, dialect.takes);
     return probe_calls(prober, dialect.takes);

@@ -18,6 +18,7 @@ struct TemplateTakes {
   bool repeated_roles = true;
   bool assistant_first = true;
   bool empty_reply = true;
+  bool any_schema = true;
   bool calls = true;
   bool results = true;
   bool parallel_calls = true;

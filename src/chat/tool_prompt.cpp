@@ -37,17 +37,31 @@ std::string describe_tool(const Tool& tool) {
       form.after_arguments[0] + form.close);
 }
 
+Json function_object(const Tool& tool) {
+  return {{"name", tool.name},
+          {"description", tool.description},
+          {"parameters", parse_json(tool.parameters, "parameters")}};
+}
+
+/// A tool that the template fails on has its schema in its description. The grammar still has it.
+Json printable_tool(const Tool& tool, const Dialect& dialect) {
+  Json object = {{"type", "function"}, {"function", function_object(tool)}};
+  if (dialect.takes.any_schema) return object;
+  const Chat trial{{{"user", "?"}}, print_json({{"tools", Json::array({object})}})};
+  if (!dialect.try_template(trial).empty()) return object;
+  std::string description = tool.description;
+  append_text(description, "\n", "The schema of its arguments: " + tool.parameters);
+  object["function"] = function_object({tool.name, description, kNoParameters});
+  return object;
+}
+
 }  // namespace
 
 void hand_tools_to_template(Conversation& conversation, const Dialect& dialect, Chat& chat) {
   const bool is_variable = dialect.tools_field.empty();
   Json list = Json::array();
   for (const Tool& tool : conversation.tools) {
-    Json function = {{"name", tool.name},
-                     {"description", tool.description},
-                     {"parameters", parse_json(tool.parameters, "parameters")}};
-    if (is_variable) function = {{"type", "function"}, {"function", std::move(function)}};
-    list.push_back(std::move(function));
+    list.push_back(is_variable ? printable_tool(tool, dialect) : function_object(tool));
   }
   if (is_variable) return set_member(chat.template_kwargs_json, "tools", std::move(list));
   Turn& system = system_turn(conversation.turns, "You are a helpful assistant with some tools.");

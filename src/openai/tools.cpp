@@ -50,7 +50,7 @@ Tool& add_tool(const Field& fields, const std::string& group, Conversation& conv
 void read_signature(const Field& function, const Field& parameters, Tool& tool) {
   tool.strict = function["strict"] && function["strict"].as_bool();
   // Templates fail on a function that lacks parameters.
-  tool.parameters = R"({"type":"object","properties":{}})";
+  tool.parameters = chat::kNoParameters;
   if (!parameters) return;
   if (!parameters.is_object() ||
       (parameters["type"] && !parameters["type"].is_one_of(R"(["object"])"))) {

@@ -251,6 +251,17 @@ TEST(History, ToolsGoOnTheSystemMessageIfTheTemplateLooksThere) {
   expect_round_trip(model);
 }
 
+TEST(History, ASchemaThatTheTemplateFailsOnMovesIntoTheDescription) {
+  TextModel model(std::string(R"({% for t in tools or [] %}{{ t.function.description }}
+      {%- for key, p in t.function.parameters.properties.items() %}{{ key + ':' + p.type }}{% endfor %}
+      {%- endfor %}List of tools: )") +
+                  kPlain);
+  const Tool plain{"f", "Eff.", R"({"properties": {"a": {"type": "string"}}})"};
+  const Tool awkward{"g", "Gee.", R"({"properties": {"b": {"type": ["string", "null"]}}})"};
+  EXPECT_THAT(model.text({.turns = {{"user", "?"}}, .tools = {plain, awkward}}),
+              HasSubstr("Eff.a:stringGee.\nThe schema of its arguments: " + awkward.parameters));
+}
+
 TEST(History, ReasoningIsKeptThroughAToolLoop) {
   Conversation loop = tool_loop(kCalls);
   loop.turns[1].reasoning = "THOUGHT";

@@ -3,11 +3,14 @@
 import asyncio
 import gzip
 import json
+import shutil
 
 import anthropic
 import openai
 import pytest
 from pydantic import BaseModel
+from tokenizers import Tokenizer
+from tokenizers.processors import TemplateProcessing
 
 from commands import run, run_batch
 from served import CHAT, COMPLETIONS, MESSAGES, RESPONSES, client_of, stream
@@ -371,6 +374,21 @@ def test_special_tokens_show_only_if_asked(server):
         assert "".join(chunk["choices"][0]["text"] for chunk in chunks) == expected
         chat = server.json(CHAT, {"messages": user("<marked>"), "skip_special_tokens": skips})
         assert chat["choices"][0]["message"]["content"] == expected
+
+
+def test_add_special_tokens_decides_on_the_tokenizers_bos(paceline, tiny_llama, tmp_path):
+    model = shutil.copytree(tiny_llama, tmp_path / "model")
+    tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
+    tokenizer.post_processor = TemplateProcessing("<|im_start|> $A", None, [("<|im_start|>", 1)])
+    tokenizer.save(str(model / "tokenizer.json"))
+    (model / "chat_template.jinja").write_text("{{ messages[0].content }}")
+    lines = [
+        prompt | {"add_special_tokens": adds, "max_tokens": 0, "return_token_ids": True}
+        for prompt in ({"prompt": "a"}, {"messages": user("a")})
+        for adds in (None, False, True)
+    ]
+    results = run_batch(paceline, model, lines).lines
+    assert [line["prompt_token_ids"].count(1) for line in results] == [1, 0, 1, 0, 0, 1]
 
 
 def test_a_suffix_asks_for_the_middle(server):
