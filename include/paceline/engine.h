@@ -69,8 +69,9 @@ struct EngineOptions {
   std::optional<int> max_batch_tokens;  ///< Most tokens in one forward pass.
   bool prefix_cache = true;
   std::optional<int> steps_per_schedule;
-  /// Any of "none", "lookup", and the name or folder of a draft model, EAGLE-3 head or ReDrafter.
-  std::vector<std::string> draft = {"lookup"};
+  /// Any of "none", "lookup", "mtp", and the name or folder of a draft model, EAGLE-3 head or
+  /// ReDrafter. "auto" is lookup, and also mtp where the model has it.
+  std::vector<std::string> draft = {"auto"};
   std::optional<int> draft_tokens;  ///< A fixed number of draft nodes for each sequence.
   std::string device = "cpu";
   std::optional<int> threads;

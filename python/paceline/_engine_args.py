@@ -52,8 +52,9 @@ class EngineArgs:
     steps_per_schedule: int | None = None
     """Most forward passes between runs of the scheduler. If None: 1; 8 on CUDA."""
     draft: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None
-    """None, lookup or a draft model. A draft model is the name or path of a small model, an EAGLE-3
-    or a ReDrafter; see speculation. If None: lookup."""
+    """None, lookup, mtp or a draft model. `auto` is `lookup`, and also `mtp` where the model has
+    its own prediction layer. A draft model is the name or path of a small model, an EAGLE-3 or a
+    ReDrafter; see speculation. If None: auto."""
     draft_tokens: int | None = None
     """How many tokens to draft at a time. If None: as many as pay."""
     device: str | None = None

@@ -15,6 +15,27 @@ void Backend::store_kv(Pass& /*pass*/, const KvWrite& /*write*/) { lacks(*this, 
 void Backend::route(Pass& /*pass*/, const Routing& /*routing*/) { lacks(*this, "route"); }
 void Backend::mix_experts(Pass& /*pass*/, const ExpertMix& /*mix*/) { lacks(*this, "mix_experts"); }
 void Backend::discard_kv(KvStore& /*kv*/, BlockId /*block*/) { lacks(*this, "discard_kv"); }
+void Backend::gate(Pass& /*pass*/, const Gating& /*gating*/) { lacks(*this, "gate"); }
+void Backend::copy_columns(Pass& /*pass*/, const ColumnCopy& /*copy*/) {
+  lacks(*this, "copy_columns");
+}
+void Backend::convolve(Pass& /*pass*/, const Convolution& /*convolution*/) {
+  lacks(*this, "convolve");
+}
+void Backend::run_delta_rule(Pass& /*pass*/, const DeltaRule& /*rule*/) {
+  lacks(*this, "delta rule");
+}
+std::size_t Backend::state_bytes(const StateShape& /*shape*/) const { lacks(*this, "states"); }
+std::unique_ptr<StateStore> Backend::make_state_store(const StateShape& /*shape*/) {
+  lacks(*this, "states");
+}
+void Backend::edit_states(StateStore& /*states*/, const CacheEdits& /*edits*/) {
+  lacks(*this, "states");
+}
+std::unique_ptr<Matrix> Backend::select_outputs(const Matrix& /*matrix*/,
+                                                std::span<const int> /*runs*/) {
+  lacks(*this, "select_outputs");
+}
 
 std::string_view describe(Feature feature) {
   switch (feature) {
@@ -22,6 +43,10 @@ std::string_view describe(Feature feature) {
       return "q4 weights, or weights kept as stored";
     case Feature::experts:
       return "a mixture of experts";
+    case Feature::recurrence:
+      return "recurrent layers";
+    case Feature::gating:
+      return "gated outputs";
     case Feature::cache_groups:
       return "a cache with groups";
   }

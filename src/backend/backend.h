@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "backend/recurrence.h"
 #include "backend/sampling.h"
 #include "base/batch.h"
 #include "base/function_ref.h"
@@ -24,12 +25,13 @@ class Handle {
   virtual ~Handle() = default;
 };
 
-class Matrix : public Handle {};   ///< Packed weights, [outputs, inputs].
-class Vector : public Handle {};   ///< Constant floats.
-class Rows : public Handle {};     ///< Activations: a row of floats for each row of a batch.
-class KvStore : public Handle {};  ///< Keys and values of some layers, addressed by Slot.
-class Picks : public Handle {};    ///< The answers to draws, until the host reads them.
-class Pass : public Handle {};     ///< One model's working state for the batch at hand.
+class Matrix : public Handle {};      ///< Packed weights, [outputs, inputs].
+class Vector : public Handle {};      ///< Constant floats.
+class Rows : public Handle {};        ///< Activations: a row of floats for each row of a batch.
+class KvStore : public Handle {};     ///< Keys and values of some layers, addressed by Slot.
+class StateStore : public Handle {};  ///< The recurrent layers' states, addressed by BlockId.
+class Picks : public Handle {};       ///< The answers to draws, until the host reads them.
+class Pass : public Handle {};        ///< One model's working state for the batch at hand.
 
 /// How the tensors given to load_matrix make one matrix.
 enum class Fusion {
@@ -40,6 +42,9 @@ enum class Fusion {
 /// The f of a gated matrix.
 enum class Gate { silu, gelu };
 
+/// Backend::select_outputs takes this many at a time.
+inline constexpr int kOutputRun = 32;
+
 /// A layer's experts' matrices of one kind.
 using Bank = std::vector<std::unique_ptr<Matrix>>;
 
@@ -47,6 +52,8 @@ using Bank = std::vector<std::unique_ptr<Matrix>>;
 enum class Feature {
   coded_weights,  ///< WeightType::q4 and stored.
   experts,        ///< Backend::route and mix_experts.
+  recurrence,     ///< States and their operations, copy_columns and select_outputs.
+  gating,         ///< Backend::gate.
   /// Memory that costs nothing until it is used, and Backend::discard_kv. Without it a model's
   /// cache is flat.
   cache_groups,
@@ -90,10 +97,30 @@ struct Scaling {
   int rows = 0;
 };
 
+/// values *= sigmoid(gates), for the first `rows` rows.
+struct Gating {
+  Rows* values = nullptr;
+  const Rows* gates = nullptr;
+  int first_gate = 0;      ///< The column at which they start.
+  bool one_a_row = false;  ///< If not, each value has a gate of its own.
+  int rows = 0;
+};
+
+/// Copies `width` columns of the listed rows to the first rows of `output`.
+struct ColumnCopy {
+  const Rows* input = nullptr;
+  std::span<const int> rows;
+  int input_column = 0;
+  Rows* output = nullptr;
+  int output_column = 0;
+  int width = 0;
+};
+
 /// Picks each row's `chosen` experts of the highest scores, ties to the lowest id, and weighs them
 /// by the softmax of the scores.
 struct Routing {
-  const Rows* scores = nullptr;
+  const Rows* scores = nullptr;  ///< Its first columns are the experts'.
+  int experts = 0;
   int chosen = 0;
   bool normalised = false;  ///< Whether the softmax is over the chosen experts alone.
   Rows* routes = nullptr;   ///< The experts' ids in rising order, and then their shares.
@@ -205,20 +232,33 @@ class Backend {
   /// Copies the batch's logit rows to the first rows of `output`.
   virtual void gather_logit_rows(Pass& pass, const Rows& input, Rows& output) = 0;
   virtual void scale(Pass& pass, const Scaling& scaling) = 0;
-  // Unless a back end has its own of these, they throw.
-  virtual void store_kv(Pass& pass, const KvWrite& write);
-  virtual void route(Pass& pass, const Routing& routing);
-  virtual void mix_experts(Pass& pass, const ExpertMix& mix);
 
   /// With Feature::cache_groups the copies are made in order, and otherwise in any.
   virtual void copy_kv(KvStore& kv, std::span<const SlotCopy> copies) = 0;
-  /// Gives back a block's memory, until it is next written.
-  virtual void discard_kv(KvStore& kv, BlockId block);
 
   /// Appends one pick for each draw. Picks are numbered from 0, and anew after each `read`.
   virtual void draw(const Rows& logits, std::span<const Draw> draws, Picks& picks) = 0;
   /// The read-back: every pick since the last one. They stay valid until the next `draw`.
   virtual std::span<const Pick> read(Picks& picks) = 0;
+
+  // The rest belongs to some Feature. Unless a back end has its own, it throws.
+
+  virtual void store_kv(Pass& pass, const KvWrite& write);
+  virtual void route(Pass& pass, const Routing& routing);
+  virtual void mix_experts(Pass& pass, const ExpertMix& mix);
+  virtual void gate(Pass& pass, const Gating& gating);
+  virtual void copy_columns(Pass& pass, const ColumnCopy& copy);
+  virtual void convolve(Pass& pass, const Convolution& convolution);
+  virtual void run_delta_rule(Pass& pass, const DeltaRule& rule);
+
+  /// Gives back a block's memory, until it is next written.
+  virtual void discard_kv(KvStore& kv, BlockId block);
+  virtual std::size_t state_bytes(const StateShape& shape) const;
+  virtual std::unique_ptr<StateStore> make_state_store(const StateShape& shape);
+  /// Makes the copies in order, and then the discards.
+  virtual void edit_states(StateStore& states, const CacheEdits& edits);
+  /// A matrix that shares the listed runs of kOutputRun outputs with another.
+  virtual std::unique_ptr<Matrix> select_outputs(const Matrix& matrix, std::span<const int> runs);
 };
 
 /// For a refusal: "a mixture of experts".

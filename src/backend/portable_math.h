@@ -8,6 +8,8 @@ namespace paceline {
 /// 0 below -700, and infinity above 700.
 double portable_exp(double x);
 
+inline double portable_sigmoid(double x) { return 1 / (1 + portable_exp(-x)); }
+
 /// For a positive, normal `x`.
 double portable_log(double x);
 

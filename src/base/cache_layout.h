@@ -88,11 +88,11 @@ struct Replay {
   BlockId state = 0;
 };
 
-/// What the bookkeeping asks a model to do to one group's memory, in this order.
+/// What the bookkeeping asks a model to do to one group's memory. The copies come first.
 struct CacheEdits {
   /// In a flat layout, none of these reads or writes a slot that another writes.
   std::vector<SlotCopy> copies;
-  std::vector<Replay> replays;
+  std::vector<Replay> replays;    ///< One state's are neighbours, and in order.
   std::vector<BlockId> discards;  ///< Free blocks whose memory another group needs.
 
   bool empty() const { return copies.empty() && replays.empty() && discards.empty(); }

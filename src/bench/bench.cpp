@@ -33,14 +33,21 @@ struct Work {
   int tokens() const { return sequences * rows + guesses; }
 };
 
-std::vector<Work> work_that_fits(int context, int pool_blocks) {
-  std::vector<Work> all = {{"1 stream", 1, 48, 1},       {"4 streams", 4, 48, 1},
-                           {"8 streams", 8, 48, 1},      {"16 streams", 16, 48, 1},
-                           {"23 streams", 23, 48, 1},    {"8 streams and 15 guesses", 8, 48, 1, 15},
-                           {"32 streams", 32, 48, 1},    {"1 stream at 4,000 tokens", 1, 4000, 1},
-                           {"prompt of 512", 1, 0, 512}, {"128 more after 4,000", 1, 4000, 128}};
+std::vector<Work> work_that_fits(int context, int pool_blocks, int states) {
+  std::vector<Work> all = {{"1 stream", 1, 48, 1},
+                           {"1 stream and 7 guesses", 1, 48, 1, 7},
+                           {"4 streams", 4, 48, 1},
+                           {"8 streams", 8, 48, 1},
+                           {"16 streams", 16, 48, 1},
+                           {"23 streams", 23, 48, 1},
+                           {"8 streams and 15 guesses", 8, 48, 1, 15},
+                           {"32 streams", 32, 48, 1},
+                           {"1 stream at 4,000 tokens", 1, 4000, 1},
+                           {"prompt of 512", 1, 0, 512},
+                           {"128 more after 4,000", 1, 4000, 128}};
   std::erase_if(all, [&](const Work& work) {
-    return work.context + work.rows > context || work.sequences * work.blocks_each() > pool_blocks;
+    return work.context + work.rows > context ||
+           work.sequences * work.blocks_each() > pool_blocks || work.sequences > states;
   });
   return all;
 }
@@ -76,17 +83,25 @@ double time_pass(Model& model, const Work& work) {
   model.forward(batch);
   model.draw(draws);
   model.read();
+  // The worst case for a state, in which every guess has come true.
+  const int last_group = model.cache_layout().size() - 1;
+  if (model.cache_layout()[last_group].is_state()) {
+    CacheEdits edits;
+    for (int guess = 0; guess < work.guesses; ++guess) edits.replays.push_back({guess, 0});
+    model.edit_cache(last_group, edits);
+  }
   return stopwatch.seconds();
 }
 
 /// Blocks that were never written would all be one cached page of zeros.
-void fill_pool(Model& model) {
+void fill_pool(Model& model, int blocks, int states) {
   time_pass(model, {"", 1, 0, kBlockTokens});
-  std::vector<SlotCopy> copies;
-  for (int block = 1; block < model.limits().pool_blocks; ++block) {
-    copies.push_back({0, block * kBlockTokens, kBlockTokens});
-  }
-  for (int group = 0; group < model.cache_layout().size(); ++group) {
+  const CacheLayout& layout = model.cache_layout();
+  for (int group = 0; group < layout.size(); ++group) {
+    std::vector<SlotCopy> copies;
+    for (int block = 1; block < (layout[group].is_state() ? states : blocks); ++block) {
+      copies.push_back({0, block * kBlockTokens, kBlockTokens});
+    }
     model.edit_cache(group, {copies});
   }
 }
@@ -100,7 +115,7 @@ double operations_of(const Architecture& model, const Work& work) {
     const MatrixSpec& matrix = model.matrices[index];
     const double rows = index < model.last_mixed.index ? work.tokens() : logit_rows;
     for (const TensorSpec& tensor : matrix.layouts.front()) {
-      products += rows * matrix.chosen * static_cast<double>(tensor.shape[0] * tensor.shape[1]);
+      products += rows * matrix.chosen * static_cast<double>(tensor.rows() * tensor.shape[1]);
     }
   }
   return 2 * products;
@@ -118,7 +133,9 @@ double bytes_of(const Weights& weights, const CacheLayout& layout, const Work& w
   }
   for (int group = 0; group < layout.size(); ++group) {
     const int window = layout[group].window > 0 ? layout[group].window : work.context;
-    const double blocks = 1.0 * std::min(window, work.context) / kBlockTokens;
+    // A state is written as well as read.
+    const double blocks =
+        layout[group].is_state() ? 2 : 1.0 * std::min(window, work.context) / kBlockTokens;
     bytes += blocks * work.sequences * static_cast<double>(layout[group].block_bytes);
   }
   return bytes;
@@ -172,15 +189,21 @@ std::string measure(const std::string& name, const EngineOptions& options,
       load_weights(*backend, architecture, *files.checkpoint, tuning.weights));
 
   const CacheOptions cache{.kv_type = tuning.kv_type};
-  const std::size_t block_bytes = CachePlan(*backend, architecture, context, cache).block_bytes();
-  const auto blocks = static_cast<int>(
-      std::clamp<std::size_t>(backend->available_bytes() / 2 / block_bytes, 1, 130));
+  const CachePlan plan(*backend, architecture, context, cache);
+  const auto affordable = [&](std::size_t bytes, std::size_t most) {
+    return static_cast<int>(std::clamp<std::size_t>(
+        backend->available_bytes() / 3 / std::max<std::size_t>(bytes, 1), 1, most));
+  };
+  const int blocks = affordable(plan.block_bytes(), 130);
+  const int states = affordable(plan.state_bytes(), 32);
+  const auto budget =
+      static_cast<int>(blocks + divide_up(states * plan.state_bytes(), plan.block_bytes()));
   TimedBackend timed(*backend, *weights->head);
-  const auto model = make_decoder(timed, weights, cache, {blocks, 512, 32, context});
-  fill_pool(*model);
+  const auto model = make_decoder(timed, weights, cache, {budget, 512, 32, context});
+  fill_pool(*model, blocks, states);
 
   // Everything takes turns, because a shared machine's speed drifts.
-  std::vector<Work> all_work = work_that_fits(context, blocks);
+  std::vector<Work> all_work = work_that_fits(context, blocks, states);
   std::optional<cpu::MachineLimits> probe;
   if (options.device == "cpu") probe.emplace(machine);
   Limits limits;

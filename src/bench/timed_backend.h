@@ -13,8 +13,8 @@ class TimedBackend final : public Backend {
  public:
   struct Times {
     double layers = 0;  ///< Their products with weights, and the norms and gates fused into those.
-    double attention = 0;
-    double head = 0;  ///< The logits, and drawing from them.
+    double attention = 0;  ///< And recurrence.
+    double head = 0;       ///< The logits, and drawing from them.
   };
 
   /// `head` is the matrix that makes the logits.
@@ -41,6 +41,16 @@ class TimedBackend final : public Backend {
   void attend(Pass& pass, const Attention& attention) override {
     const Stopwatch stopwatch;
     inner_.attend(pass, attention);
+    times_.attention += stopwatch.seconds();
+  }
+  void convolve(Pass& pass, const Convolution& convolution) override {
+    const Stopwatch stopwatch;
+    inner_.convolve(pass, convolution);
+    times_.attention += stopwatch.seconds();
+  }
+  void run_delta_rule(Pass& pass, const DeltaRule& rule) override {
+    const Stopwatch stopwatch;
+    inner_.run_delta_rule(pass, rule);
     times_.attention += stopwatch.seconds();
   }
   void draw(const Rows& logits, std::span<const Draw> draws, Picks& picks) override {
@@ -94,6 +104,19 @@ class TimedBackend final : public Backend {
     inner_.gather_logit_rows(pass, input, output);
   }
   void scale(Pass& pass, const Scaling& scaling) override { inner_.scale(pass, scaling); }
+  void gate(Pass& pass, const Gating& gating) override { inner_.gate(pass, gating); }
+  void copy_columns(Pass& pass, const ColumnCopy& copy) override {
+    inner_.copy_columns(pass, copy);
+  }
+  std::size_t state_bytes(const StateShape& shape) const override {
+    return inner_.state_bytes(shape);
+  }
+  std::unique_ptr<StateStore> make_state_store(const StateShape& shape) override {
+    return inner_.make_state_store(shape);
+  }
+  void edit_states(StateStore& states, const CacheEdits& edits) override {
+    inner_.edit_states(states, edits);
+  }
   void copy_kv(KvStore& kv, std::span<const SlotCopy> copies) override {
     inner_.copy_kv(kv, copies);
   }

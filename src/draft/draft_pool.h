@@ -17,13 +17,26 @@ class DraftPool {
   struct Table {
     std::vector<BlockId> blocks;
     int computed = 0;
+    /// For a model with a state group: one for the true tokens, and one to guess on.
+    std::vector<BlockId> states;
   };
 
-  explicit DraftPool(const ModelLimits& limits)
-      : pool_(limits.pool_blocks), rows_(limits.rows), context_(limits.context) {}
+  /// The layout has no window group.
+  DraftPool(const ModelLimits& limits, const CacheLayout& layout)
+      : pool_(layout.capacity(0)),
+        states_(layout.capacity(layout.size() - 1)),
+        block_bytes_(layout.block_bytes()),
+        state_bytes_(layout.is_flat() ? 0 : layout[1].block_bytes),
+        budget_(layout.budget()),
+        rows_(limits.rows),
+        context_(limits.context) {}
+
+  bool has_states() const { return state_bytes_ > 0; }
 
   bool fits(const Table& table, int length) const {
-    return length <= context_ && missing(table, length) <= pool_.free();
+    const std::size_t blocks = pool_.held() + std::max(missing(table, length), 0);
+    const std::size_t states = states_.held() + kStates - table.states.size();
+    return length <= context_ && blocks * block_bytes_ + states * state_bytes_ <= budget_;
   }
 
   /// Reserves `length` positions, and works off the backlog until the rest fits the table's share
@@ -32,6 +45,8 @@ class DraftPool {
   bool catch_up(Table& table, int length, int sharers, FunctionRef<void(int end)> compute) {
     if (!fits(table, length)) return false;
     while (missing(table, length) > 0) table.blocks.push_back(pool_.allocate());
+    while (has_states() && table.states.size() < kStates)
+      table.states.push_back(states_.allocate());
     while (length - table.computed > rows_ / sharers) {
       compute(std::min(length - 1, table.computed + rows_));
     }
@@ -40,15 +55,22 @@ class DraftPool {
 
   void release(Table& table) {
     for (const BlockId block : table.blocks) pool_.release(block);
+    for (const BlockId state : table.states) states_.release(state);
     table = {};
   }
 
  private:
+  static constexpr std::size_t kStates = 2;
+
   static int missing(const Table& table, int length) {
     return divide_up(length, kBlockTokens) - static_cast<int>(table.blocks.size());
   }
 
   BlockPool pool_;
+  BlockPool states_;
+  std::size_t block_bytes_;
+  std::size_t state_bytes_;
+  std::size_t budget_;
   int rows_;
   int context_;
 };

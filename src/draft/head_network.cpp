@@ -19,7 +19,7 @@ class HeadNetwork final : public Network {
   HeadNetwork(std::unique_ptr<Head> head, std::shared_ptr<const FeatureStore> features)
       : head_(std::move(head)),
         features_(std::move(features)),
-        pool_(head_->limits()),
+        pool_(head_->limits(), CacheLayout(head_->limits().pool_blocks)),
         batch_(head_->limits().pool_blocks) {}
 
   Limits limits() const override {
@@ -110,10 +110,13 @@ class HeadNetwork final : public Network {
     if (served_.empty()) return;
 
     clear_batch();
+    texts_.clear();
     for (const int index : served_) {
       const SequenceView& sequence = *tips[index].sequence;
+      texts_.push_back(sequence.tokens);
       batch_.want_logits(add_true_rows(sequence, track_of(tips[index]), length_of(sequence)));
     }
+    head_->expect(texts_);
     start_states();
     for (std::size_t i = 0; i < served_.size(); ++i)
       track_of(tips[served_[i]]).root_input = state_at(states_, batch_.logit_rows()[i]);
@@ -184,6 +187,7 @@ class HeadNetwork final : public Network {
   std::vector<int> served_;  ///< The tip behind each logit row.
   std::map<int, int> rows_of_nodes_;
   std::vector<TokenId> tokens_;
+  std::vector<std::span<const TokenId>> texts_;
   std::vector<float> inputs_;
   std::vector<float> states_;
   std::vector<float> next_states_;

@@ -11,7 +11,9 @@ namespace {
 class ModelNetwork final : public Network {
  public:
   explicit ModelNetwork(std::unique_ptr<Model> model)
-      : model_(std::move(model)), pool_(model_->limits()), batch_(model_->limits().pool_blocks) {}
+      : model_(std::move(model)),
+        pool_(model_->limits(), model_->cache_layout()),
+        batch_(model_->cache_layout()) {}
 
   Limits limits() const override {
     return {.width = 1,
@@ -24,7 +26,11 @@ class ModelNetwork final : public Network {
     // What was computed for guesses that came true is kept, except for the last token's logits.
     const int reusable = std::min(track.computed, static_cast<int>(sequence.tokens.size()) - 1);
     int kept = std::min(track.verified, reusable);
-    while (kept < reusable && track.tokens[kept] == sequence.tokens[kept]) ++kept;
+    if (!pool_.has_states()) {
+      while (kept < reusable && track.tokens[kept] == sequence.tokens[kept]) ++kept;
+    } else if (kept < std::min(track.verified, track.computed)) {
+      kept = 0;  // A state cannot go back, and the one for true tokens has seen no guess.
+    }
     track.computed = kept;
 
     track.tokens.resize(track.verified);
@@ -81,14 +87,22 @@ class ModelNetwork final : public Network {
 
   int add_rows(Track& track, int end) {
     const int first = std::exchange(track.computed, end);
-    return batch_.add_sequence(track.blocks, first,
-                               std::span(track.tokens).first(end).subspan(first));
+    blocks_[0] = track.blocks;
+    if (pool_.has_states()) {
+      if (first == track.verified) {
+        model_->edit_cache(
+            1, {.copies = {{track.states[0] * kBlockTokens, track.states[1] * kBlockTokens}}});
+      }
+      blocks_[1] = {track.states[first < track.verified ? 0 : 1]};
+    }
+    return batch_.add_sequence(blocks_, first, std::span(track.tokens).first(end).subspan(first));
   }
 
   std::unique_ptr<Model> model_;
   DraftPool pool_;
   std::unordered_map<SequenceId, Track> tracks_;
   Batch batch_;
+  GroupBlocks blocks_;
   std::vector<Draw> draws_;
   std::vector<std::pair<int, Track*>> served_;
 };

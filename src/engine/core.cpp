@@ -6,6 +6,7 @@
 #include <mutex>
 #include <utility>
 
+#include "engine/landmarks.h"
 #include "engine/stepper.h"
 #include "support/error.h"
 #include "support/unicode.h"
@@ -91,6 +92,9 @@ RequestHandle EngineCore::submit(const Request& request) {
   if (const auto& constraint = request.params.constraint) {
     order.rules.grammar = grammars_.compile(*constraint);
     if (chat && chat->continue_final_message) order.rules.prefill = chat->messages.back().content;
+  }
+  if (chat != nullptr && !parts_.model.cache_layout().is_flat()) {
+    order.system_prompt_length = system_prompt_length(parts_.codec, *chat, order.prompt);
   }
   order.salt = request.cache_salt;
   order.call = request.call_id;

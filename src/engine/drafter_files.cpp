@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "heads/mtp.h"
 #include "hub/hub.h"
 #include "model/decoder.h"
 #include "support/error.h"
@@ -57,12 +58,24 @@ DrafterFiles::DrafterFiles(const EngineOptions& options) : options_(options) {
   }
 }
 
-void DrafterFiles::open(const Architecture& target, const Vocabulary& vocabulary) {
+void DrafterFiles::open(const OpenModel& model, const Vocabulary& vocabulary) {
+  const Architecture& target = model.architecture;
+  const bool has_own = has_mtp(target, *model.checkpoint);
+  const auto listed = [&](const char* name) { return std::ranges::count(names_, name) > 0; };
+  if (std::erase(names_, "auto") > 0) {
+    if (has_own && !listed("mtp")) names_.insert(names_.begin(), "mtp");
+    if (!listed("lookup")) names_.insert(names_.begin(), "lookup");
+  }
+  wants_mtp_ = listed("mtp");
+  if (wants_mtp_ && !has_own) {
+    fail(ErrorKind::bad_model, "draft lists mtp, but {} has no layer that predicts further tokens",
+         model.checkpoint->name());
+  }
   for (const std::string& name : names_) {
-    if (name == "lookup") continue;
+    if (name == "lookup" || name == "mtp") continue;
     auto head = open_head(resolve_model(name, ModelFiles::head, options_.reporter), target);
     if (!head) {
-      open_draft_model(name, vocabulary);
+      open_draft_model(name, target, vocabulary);
       continue;
     }
     report_warnings(head->warnings, options_.reporter);
@@ -70,7 +83,8 @@ void DrafterFiles::open(const Architecture& target, const Vocabulary& vocabulary
   }
 }
 
-void DrafterFiles::open_draft_model(const std::string& name, const Vocabulary& vocabulary) {
+void DrafterFiles::open_draft_model(const std::string& name, const Architecture& target,
+                                    const Vocabulary& vocabulary) {
   const auto path = resolve_model(name, ModelFiles::all, options_.reporter);
   OpenModel files = open_model(path);
   const WeightType type = tune(options_, files).draft_weights;
@@ -80,16 +94,35 @@ void DrafterFiles::open_draft_model(const std::string& name, const Vocabulary& v
          "{} cannot draft for this model: their vocabularies differ, first at token {}", name,
          *token);
   }
-  models_.push_back({.files = std::move(files), .type = type});
+  // GGUF may keep the prediction layer in a file of its own, without any of the model's layers.
+  const Architecture& own = files.architecture;
+  if (!has_mtp(own, *files.checkpoint) || files.checkpoint->find(own.vectors[0].tensors[0].name)) {
+    models_.push_back({.files = std::move(files), .type = type});
+    return;
+  }
+  if (own.hidden_size != target.hidden_size || own.vocabulary != target.vocabulary) {
+    fail(ErrorKind::bad_model,
+         "{} cannot draft for this model: it has a width of {} and a vocabulary of {}, and the "
+         "model {} and {}",
+         name, own.hidden_size, own.vocabulary, target.hidden_size, target.vocabulary);
+  }
+  wants_mtp_ = true;
+  mtp_file_ = std::move(files);
 }
 
-void DrafterFiles::pack(Backend& backend) {
+void DrafterFiles::pack(Backend& backend, const OpenModel& target) {
+  if (wants_mtp_) {
+    const OpenModel& files = mtp_file_ ? *mtp_file_ : target;
+    mtp_ = load_mtp(backend, files.architecture, *files.checkpoint, tune(options_, files).weights);
+    mtp_file_.reset();
+  }
   for (auto& [files, type, weights] : models_)
     weights = pack_weights(backend, std::move(files), type, options_.reporter);
 }
 
 void DrafterFiles::count_into(PoolMemory& memory, const Outline& target) const {
-  memory.draft_pools += static_cast<int>(models_.size() + heads_.size());
+  memory.draft_pools += static_cast<int>(models_.size() + heads_.size()) + (mtp_ ? 1 : 0);
+  if (mtp_) memory.feature_bytes += FeatureStore::block_bytes(1, target.hidden_size);
   for (const HeadFiles& head : heads_) {
     memory.feature_bytes +=
         FeatureStore::block_bytes(head.feature_layers.size(), target.hidden_size);
@@ -103,14 +136,23 @@ DrafterSet DrafterFiles::make(Backend& backend, const Target& target, FeatureSto
                                                       target.weights.architecture.hidden_size));
     set.networks.push_back(make_head_network(make_head(backend, files, target), features.back()));
   }
-  // A draft model takes back its guesses, which only a flat cache allows.
+  // A draft model takes back its guesses, which a window that had slid on would not allow.
   const CacheOptions cache{.kv_type = target.tuning.kv_type, .flat = true};
+  const auto limits_of = [&](const Architecture& drafter) {
+    const CachePlan plan(backend, drafter, target.limits.context, cache);
+    return draft_limits(drafter, plan.block_bytes(), target.limits, target.block_bytes,
+                        plan.state_bytes());
+  };
+  if (mtp_) {
+    const Architecture& model = target.weights.architecture;
+    features.push_back(std::make_shared<FeatureStore>(std::vector{model.layer_count()},
+                                                      model.hidden_size, /*every_output=*/true));
+    set.networks.push_back(make_head_network(
+        make_mtp(backend, mtp_, target.weights, cache.kv_type, limits_of(mtp_->architecture)),
+        features.back()));
+  }
   for (const DraftModel& model : models_) {
-    const Architecture& architecture = model.weights->architecture;
-    const std::size_t block_bytes =
-        CachePlan(backend, architecture, target.limits.context, cache).block_bytes();
-    const ModelLimits limits =
-        draft_limits(architecture, block_bytes, target.limits, target.block_bytes);
+    const ModelLimits limits = limits_of(model.weights->architecture);
     set.networks.push_back(make_model_network(make_decoder(backend, model.weights, cache, limits)));
   }
   return set;

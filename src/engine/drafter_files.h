@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,12 +22,13 @@ std::shared_ptr<const Weights> pack_weights(Backend& backend, OpenModel files, W
 class DrafterFiles {
  public:
   explicit DrafterFiles(const EngineOptions& options);
+  /// Once they are open, "auto" has given way to what it stands for.
   const std::vector<std::string>& names() const { return names_; }
 
   /// Refuses any that was not made for such a target.
-  void open(const Architecture& target, const Vocabulary& vocabulary);
-  /// Loads the draft models' weights, so that what memory is left can be measured.
-  void pack(Backend& backend);
+  void open(const OpenModel& target, const Vocabulary& vocabulary);
+  /// Loads the weights that are as large as a model's, so that what memory is left can be measured.
+  void pack(Backend& backend, const OpenModel& target);
   /// Adds what the drafters need for each block of the target's pool.
   void count_into(PoolMemory& memory, const Outline& target) const;
 
@@ -47,12 +49,16 @@ class DrafterFiles {
     std::shared_ptr<const Weights> weights;
   };
 
-  void open_draft_model(const std::string& name, const Vocabulary& vocabulary);
+  void open_draft_model(const std::string& name, const Architecture& target,
+                        const Vocabulary& vocabulary);
 
   const EngineOptions& options_;
   std::vector<std::string> names_;
   std::vector<DraftModel> models_;
   std::vector<HeadFiles> heads_;
+  bool wants_mtp_ = false;
+  std::optional<OpenModel> mtp_file_;  ///< If it is not in the target's.
+  std::shared_ptr<const Weights> mtp_;
 };
 
 }  // namespace paceline

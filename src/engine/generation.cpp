@@ -19,6 +19,7 @@ Generation::Generation(Order order) : order_(std::move(order)) {
   const SamplingParams& params = rules().params;
   const int first_scored = params.prompt_logprobs ? params.prompt_logprobs_from : track.known();
   track.logits_from = std::min(first_scored, track.known()) - 1;
+  track.table.landmarks.add(std::min(order_.system_prompt_length, track.known() - 1));
 }
 
 std::optional<SequenceView> Generation::draft_view(int track, std::optional<int> draft_tokens) {

@@ -20,6 +20,7 @@ namespace paceline {
 struct Order {
   std::uint64_t id = 0;
   std::vector<TokenId> prompt;
+  int system_prompt_length = 0;  ///< Where the cache needs to know.
   Rules rules;
   std::string salt;
   std::uint64_t call = 0;

@@ -42,25 +42,26 @@ LoadedModel load_model(const std::string& name, const EngineOptions& options) {
                      .options = {.defaults = read_generation_config(path),
                                  .max_seqs = tuning.max_seqs,
                                  .prefix_cache = options.prefix_cache,
-                                 .max_cached_bytes = max_cached_bytes(options, tuning),
                                  .steps_per_schedule = tuning.steps_per_schedule,
                                  .draft_tokens = options.draft_tokens,
                                  .own_thread = options.own_thread,
                                  .log = options.reporter.log},
                      .backend = std::move(owned_backend),
                      .costs = std::make_unique<CostModel>()};
-  drafters.open(files.architecture, loaded.codec.vocabulary());
+  drafters.open(files, loaded.codec.vocabulary());
 
+  drafters.pack(backend, files);
   const auto weights = pack_weights(backend, std::move(files), tuning.weights, options.reporter);
   const Architecture& architecture = weights->architecture;
-  drafters.pack(backend);
 
   CacheOptions cache{.kv_type = tuning.kv_type};
   const CachePlan plan(backend, architecture, context, cache);
   PoolMemory memory{.available = backend.available_bytes(),
                     .block_bytes = plan.block_bytes(),
+                    .state_bytes = plan.state_bytes(),
                     .groups = static_cast<int>(plan.groups.size()),
                     .addresses = available_addresses()};
+  loaded.options.max_cached_bytes = max_cached_bytes(options, tuning, memory.state_bytes);
   drafters.count_into(memory, architecture);
   cache.feature_bytes = memory.feature_bytes;
   const ModelLimits limits = target_limits(architecture, options, tuning, memory);

@@ -12,6 +12,7 @@ namespace paceline {
 namespace {
 
 constexpr std::size_t kMaxCachedBytes = 1024 * kMiB;
+constexpr std::size_t kCachedSnapshots = 16;  ///< If they take more than that.
 constexpr std::size_t kMaxPoolBlocks = kMaxPoolTokens / kBlockTokens;
 constexpr int kDraftPoolDivisor = 4;
 /// The rest is for threads, each of which reserves a stack and 64 MiB of heap, and for requests.
@@ -20,12 +21,15 @@ constexpr int kDraftRows = 512;
 constexpr int kDraftLogitRows = 64;
 
 std::size_t asked_blocks(const EngineOptions& options, const PoolMemory& memory) {
-  const std::size_t blocks = options.kv_tokens ? divide_up(*options.kv_tokens, kBlockTokens)
-                                               : divide_up(*options.kv_memory, memory.block_bytes);
-  if (blocks > memory.available / memory.block_bytes) {
+  const std::size_t blocks =
+      options.kv_tokens
+          ? divide_up(*options.kv_tokens, kBlockTokens)
+          : divide_up(*options.kv_memory - std::min(memory.state_bytes, *options.kv_memory - 1),
+                      memory.block_bytes);
+  const std::size_t bytes = blocks * memory.block_bytes + memory.state_bytes;
+  if (bytes > memory.available) {
     fail(ErrorKind::device, "a KV pool of {} tokens needs {} MiB, but only {} MiB are available",
-         blocks * kBlockTokens, divide_up(blocks * memory.block_bytes, kMiB),
-         memory.available / kMiB);
+         blocks * kBlockTokens, divide_up(bytes, kMiB), memory.available / kMiB);
   }
   return blocks;
 }
@@ -33,7 +37,8 @@ std::size_t asked_blocks(const EngineOptions& options, const PoolMemory& memory)
 std::size_t default_blocks(const Architecture& model, const ModelLimits& limits,
                            const Tuning& tuning, const PoolMemory& memory) {
   const std::size_t working = working_bytes(model, limits) +
-                              divide_up(limits.logit_rows, kBlockTokens) * memory.block_bytes;
+                              divide_up(limits.logit_rows, kBlockTokens) * memory.block_bytes +
+                              memory.state_bytes;
   const auto left = static_cast<double>(memory.available - std::min(working, memory.available));
   const double pools =
       1 + static_cast<double>(memory.draft_pools) / kDraftPoolDivisor +
@@ -51,7 +56,8 @@ std::size_t default_blocks(const Architecture& model, const ModelLimits& limits,
          std::min(memory.available, memory.addresses) / kMiB, divide_up(working, kMiB));
   }
   const std::size_t sequences = std::max(tuning.max_seqs, kMaxChoices);
-  return std::min(fit, sequences * divide_up<std::size_t>(limits.context, kBlockTokens));
+  const std::size_t state_and_snapshot = divide_up(2 * memory.state_bytes, memory.block_bytes);
+  return std::min(fit, sequences * (divide_up(limits.context, kBlockTokens) + state_and_snapshot));
 }
 
 }  // namespace
@@ -70,19 +76,23 @@ ModelLimits target_limits(const Architecture& model, const EngineOptions& option
 }
 
 ModelLimits draft_limits(const Outline& model, std::size_t block_bytes, const ModelLimits& target,
-                         std::size_t target_block_bytes) {
+                         std::size_t target_block_bytes, std::size_t state_bytes) {
   const std::size_t bytes = target.pool_blocks * target_block_bytes / kDraftPoolDivisor;
-  const auto blocks = std::clamp<std::size_t>(bytes / block_bytes, 1, target.pool_blocks);
+  const std::size_t most = state_bytes > 0 ? kMaxPoolBlocks / 2 : target.pool_blocks;
+  const std::size_t blocks =
+      std::clamp<std::size_t>(bytes / block_bytes, 1, most) + divide_up(state_bytes, block_bytes);
   return {.pool_blocks = static_cast<int>(blocks),
           .rows = kDraftRows,
           .logit_rows = kDraftLogitRows,
           .context = std::min(model.max_context, target.context)};
 }
 
-std::size_t max_cached_bytes(const EngineOptions& options, const Tuning& tuning) {
+std::size_t max_cached_bytes(const EngineOptions& options, const Tuning& tuning,
+                             std::size_t state_bytes) {
   // Memory that was asked for, or is taken anyway, may as well be used.
   const bool capped = tuning.pool_is_lazy && !options.kv_tokens && !options.kv_memory;
-  return capped ? kMaxCachedBytes : std::numeric_limits<std::size_t>::max();
+  return capped ? std::max(kMaxCachedBytes, kCachedSnapshots * state_bytes)
+                : std::numeric_limits<std::size_t>::max();
 }
 
 }  // namespace paceline

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -15,7 +16,7 @@ struct Family {
   std::vector<std::string_view> model_types;
   std::string_view gguf_architecture;
   /// What transformers takes for the keys that a config.json leaves out, as JSON.
-  std::string_view defaults;
+  std::string defaults;
   Architecture (*read)(const Settings& settings);
 };
 

@@ -5,7 +5,7 @@
 namespace paceline::families::gemma3 {
 namespace {
 
-constexpr std::string_view kDefaults = R"({
+constexpr const char* kDefaults = R"({
     "vocab_size": 262208, "hidden_size": 2304, "intermediate_size": 9216, "num_hidden_layers": 26,
     "num_attention_heads": 8, "num_key_value_heads": 4, "head_dim": 256,
     "max_position_embeddings": 131072, "tie_word_embeddings": true,

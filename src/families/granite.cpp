@@ -3,8 +3,7 @@
 namespace paceline::families::granite {
 namespace {
 
-constexpr std::string_view kDefaults =
-    R"({"max_position_embeddings": 2048, "attention_multiplier": 1})";
+constexpr const char* kDefaults = R"({"max_position_embeddings": 2048, "attention_multiplier": 1})";
 
 Architecture read(const Settings& settings) {
   Transformer model = read_transformer(settings);

@@ -3,7 +3,7 @@
 namespace paceline::families::granite_moe {
 namespace {
 
-constexpr std::string_view kDefaults = R"({
+constexpr const char* kDefaults = R"({
     "max_position_embeddings": 2048, "attention_multiplier": 1, "num_local_experts": 8,
     "num_experts_per_tok": 2})";
 

@@ -1,9 +1,12 @@
-// Every family, by the name of its file and its namespace.
+// Every family, by the namespace of its `family()`.
 PACELINE_FAMILY(llama)
 PACELINE_FAMILY(mistral)
 PACELINE_FAMILY(qwen2)
 PACELINE_FAMILY(qwen3)
 PACELINE_FAMILY(qwen3_moe)
+PACELINE_FAMILY(qwen3_next)
+PACELINE_FAMILY(qwen3_5)
+PACELINE_FAMILY(qwen3_5_moe)
 PACELINE_FAMILY(phi3)
 PACELINE_FAMILY(gemma3)
 PACELINE_FAMILY(granite)

@@ -3,7 +3,7 @@
 namespace paceline::families::llama {
 namespace {
 
-constexpr std::string_view kDefaults = R"({"max_position_embeddings": 2048})";
+constexpr const char* kDefaults = R"({"max_position_embeddings": 2048})";
 
 Architecture read(const Settings& settings) {
   Transformer model = read_transformer(settings);

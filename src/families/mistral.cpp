@@ -5,7 +5,7 @@
 namespace paceline::families::mistral {
 namespace {
 
-constexpr std::string_view kDefaults = R"({
+constexpr const char* kDefaults = R"({
     "num_key_value_heads": 8, "max_position_embeddings": 131072, "sliding_window": 4096})";
 
 Architecture read(const Settings& settings) {

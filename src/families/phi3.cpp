@@ -3,7 +3,7 @@
 namespace paceline::families::phi3 {
 namespace {
 
-constexpr std::string_view kDefaults = R"({
+constexpr const char* kDefaults = R"({
     "max_position_embeddings": 4096, "original_max_position_embeddings": 4096,
     "rms_norm_eps": 1e-5})";
 

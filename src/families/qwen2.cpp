@@ -3,7 +3,7 @@
 namespace paceline::families::qwen2 {
 namespace {
 
-constexpr std::string_view kDefaults = R"({
+constexpr const char* kDefaults = R"({
     "num_key_value_heads": 32, "max_position_embeddings": 32768, "sliding_window": 4096,
     "max_window_layers": 28})";
 

@@ -3,16 +3,9 @@
 namespace paceline::families::qwen3_moe {
 namespace {
 
-constexpr std::string_view kDefaults = R"({
+constexpr const char* kDefaults = R"({
     "num_key_value_heads": 4, "max_position_embeddings": 32768, "sliding_window": 4096,
     "num_experts": 128, "num_experts_per_tok": 8, "moe_intermediate_size": 768})";
-
-bool is_dense(const Settings& settings, int layer) {
-  const int step = settings.integer({"decoder_sparse_step"}, 1, kMaxCount).value_or(1);
-  return (layer + 1) % step != 0 ||
-         std::ranges::count(settings.numbers({"mlp_only_layers"}), layer) > 0 ||
-         !settings.gguf_shape("blk." + std::to_string(layer) + ".ffn_up.weight").empty();
-}
 
 Architecture read(const Settings& settings) {
   Transformer model = read_transformer(settings);
@@ -26,7 +19,7 @@ Architecture read(const Settings& settings) {
     spec->normalised =
         settings.boolean({"norm_topk_prob", "expert_weights_norm"}).value_or(settings.is_gguf());
     for (int layer = 0; layer < model.layers; ++layer) {
-      if (!is_dense(settings, layer)) layers[layer].feed_forward.block = experts(*spec);
+      if (!is_dense_layer(settings, layer)) layers[layer].feed_forward.block = experts(*spec);
     }
   }
   return {model.outline, layers};

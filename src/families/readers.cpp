@@ -56,20 +56,27 @@ void read_ropes(const Settings& settings, Transformer& model) {
   }
 }
 
+bool any_layer_has(const Settings& settings, int layers, const std::string& tensor) {
+  for (int layer = 0; layer < layers; ++layer) {
+    if (!settings.gguf_shape("blk." + std::to_string(layer) + "." + tensor).empty()) return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-Transformer read_transformer(const Settings& settings) {
+Transformer read_transformer(const Settings& settings, Key mlp_size) {
   Transformer model{.outline = read_outline(settings)};
-  model.mlp.size = settings.size({"intermediate_size", "feed_forward_length"}, kMaxWidth);
+  model.mlp.size = settings.size(mlp_size, kMaxWidth);
   model.mlp.gate = read_gate(settings).value_or(Gate::silu);
   model.layers = settings.size({"num_hidden_layers", "block_count"}, kMaxCount);
   model.attention = read_heads(settings, model.outline.hidden_size);
   read_ropes(settings, model);
   if (!settings.is_gguf()) return model;
 
-  model.attention.qkv_bias = !settings.gguf_shape("blk.0.attn_q.bias").empty();
-  model.attention.output_bias = !settings.gguf_shape("blk.0.attn_output.bias").empty();
-  model.mlp.bias = !settings.gguf_shape("blk.0.ffn_down.bias").empty();
+  model.attention.qkv_bias = any_layer_has(settings, model.layers, "attn_q.bias");
+  model.attention.output_bias = any_layer_has(settings, model.layers, "attn_output.bias");
+  model.mlp.bias = any_layer_has(settings, model.layers, "ffn_down.bias");
   read_multipliers(settings, model);
   read_window(settings, model);
   model.unrotated_layers =
@@ -154,6 +161,13 @@ LayerSet set_of(const std::vector<bool>& marks) {
     if (marks[layer]) set.listed.push_back(layer);
   }
   return set;
+}
+
+bool is_dense_layer(const Settings& settings, int layer) {
+  const int step = settings.integer({"decoder_sparse_step"}, 1, kMaxCount).value_or(1);
+  return (layer + 1) % step != 0 ||
+         std::ranges::count(settings.numbers({"mlp_only_layers"}), layer) > 0 ||
+         !settings.gguf_shape("blk." + std::to_string(layer) + ".ffn_up.weight").empty();
 }
 
 std::optional<ExpertsSpec> read_experts(const Settings& settings, Key size, Gate gate) {

@@ -13,7 +13,8 @@
 namespace paceline::families {
 
 /// The sizes, the heads, RoPE and the activation; and from a GGUF also biases, windows and scales.
-Transformer read_transformer(const Settings& settings);
+Transformer read_transformer(const Settings& settings,
+                             Key mlp_size = {"intermediate_size", "feed_forward_length"});
 
 /// None if config.json names none.
 std::optional<Gate> read_gate(const Settings& settings);
@@ -38,6 +39,8 @@ std::optional<LayerSet> read_pattern(const Settings& settings, const char* key, 
 /// The layers that are marked.
 LayerSet set_of(const std::vector<bool>& marks);
 
+/// Whether a layer of one of Qwen's mixtures of experts has an MLP instead.
+bool is_dense_layer(const Settings& settings, int layer);
 /// How many there are, and how many are chosen. None if config.json has none.
 std::optional<ExpertsSpec> read_experts(const Settings& settings, Key size, Gate gate);
 

@@ -3,7 +3,7 @@
 namespace paceline::families::smollm3 {
 namespace {
 
-constexpr std::string_view kDefaults = R"({
+constexpr const char* kDefaults = R"({
     "num_key_value_heads": 4, "max_position_embeddings": 32768, "rope_theta": 2e6,
     "tie_word_embeddings": true})";
 

@@ -2,9 +2,9 @@
 
 #include <filesystem>
 #include <memory>
-#include <set>
 #include <string>
 
+#include "base/function_ref.h"
 #include "formats/tensor_source.h"
 
 namespace paceline {
@@ -12,8 +12,8 @@ namespace paceline {
 /// A model's tensors, under the names of its own format.
 class Checkpoint : public TensorSource {
  public:
-  /// Throws if it has a tensor beyond `used` that a model should not be run without.
-  virtual void refuse_others(const std::set<std::string>& /*used*/) const {}
+  /// Throws if it has a tensor that is not known, and that a model should not be run without.
+  virtual void refuse_others(FunctionRef<bool(const std::string& tensor)> /*is_known*/) const {}
 };
 
 /// Maps a folder's safetensors, single or sharded.

@@ -57,7 +57,10 @@ GenerationConfig read_generation_config(const std::filesystem::path& model) {
   }
   if (const auto path = model / "config.json"; path_exists(path)) {
     const Json json = read_json_file(path);
-    add_special_tokens(JsonFields(json, path), config);
+    const JsonFields fields(json, path);
+    add_special_tokens(fields, config);
+    const auto text = fields.object("text_config");
+    if (text && config.eos_tokens.empty()) add_special_tokens(*text, config);
   }
   return config;
 }

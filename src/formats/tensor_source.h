@@ -18,7 +18,7 @@ class TensorSource {
   virtual std::string name() const = 0;
   virtual std::optional<TensorView> find(const std::string& tensor) const = 0;
 
-  /// Throws unless the tensor is there, and has this shape.
+  /// Throws unless the tensor is there, and has this shape. Formats differ in sides of 1.
   TensorView require(const std::string& tensor, const std::vector<std::int64_t>& shape) const;
 };
 

@@ -110,7 +110,8 @@ class Eagle3 final : public Head {
                         ? parts.target.architecture.vocabulary
                         : block_.vocabulary),
         fc_(load_fc(parts, block_.hidden_size)),
-        ranker_(parts),
+        tokens_(parts.files.tokens),
+        ranker_(backend_),
         kv_(backend_.make_kv_store({parts.kv_type, 1, attention_.kv_heads, attention_.head_size,
                                     limits_.pool_blocks + limits_.scratch_blocks()})),
         logits_(
@@ -139,7 +140,7 @@ class Eagle3 final : public Head {
   }
 
   std::span<const Pick> rank(const Batch& batch, int count) override {
-    return ranker_.rank(*logits_, batch.logit_count(), count);
+    return ranker_.rank(*logits_, batch.logit_count(), count, tokens_);
   }
 
  private:
@@ -198,6 +199,7 @@ class Eagle3 final : public Head {
   Eagle3Weights weights_;
   int vocabulary_;
   Dense fc_;
+  std::vector<TokenId> tokens_;
   HeadRanker ranker_;
   std::unique_ptr<KvStore> kv_;
   std::unique_ptr<Pass> pass_ = backend_.make_pass({limits_.rows, limits_.context});

@@ -27,6 +27,8 @@ class Head {
   virtual bool attends() const = 0;
   virtual const ModelLimits& limits() const = 0;
 
+  /// Is told the texts that the next passes will guess for.
+  virtual void expect(std::span<const std::span<const TokenId>> /*texts*/) {}
   /// Makes a state for each of the batch's rows. It may overwrite `features`.
   virtual void start(const Batch& batch, std::span<float> features, std::span<float> states) = 0;
   /// Takes a state for each row, and gives one for each logit row.

@@ -65,7 +65,8 @@ void Dense::apply(const Batch& batch, std::span<const float> input, std::span<fl
   backend_.read_rows(*output_, output);
 }
 
-std::span<const Pick> HeadRanker::rank(const Rows& logits, int rows, int count) {
+std::span<const Pick> HeadRanker::rank(const Rows& logits, int rows, int count,
+                                       std::span<const TokenId> tokens) {
   draws_.clear();
   for (int row = 0; row < rows; ++row)
     draws_.push_back({.logit_row = row, .want_logprobs = true, .top_count = count});
@@ -76,7 +77,7 @@ std::span<const Pick> HeadRanker::rank(const Rows& logits, int rows, int count) 
   RankedToken* next = renamed_tokens_.data();
   for (const Pick& pick : backend_.read(*picks_)) {
     renamed_picks_.push_back({.failed = pick.failed, .top = {next, pick.top.size()}});
-    for (const RankedToken& ranked : pick.top) *next++ = {tokens_[ranked.token], ranked.logprob};
+    for (const RankedToken& ranked : pick.top) *next++ = {tokens[ranked.token], ranked.logprob};
   }
   return renamed_picks_;
 }

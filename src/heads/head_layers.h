@@ -7,7 +7,7 @@
 
 #include "heads/head.h"
 
-// What the two kinds of head are built of.
+// What the kinds of head are built of.
 
 namespace paceline {
 
@@ -54,15 +54,14 @@ class Dense {
 /// Lists the best of a head's logits, as the tokens that they stand for.
 class HeadRanker {
  public:
-  explicit HeadRanker(const HeadParts& parts)
-      : backend_(parts.backend), tokens_(parts.files.tokens), picks_(backend_.make_picks()) {}
+  explicit HeadRanker(Backend& backend) : backend_(backend), picks_(backend_.make_picks()) {}
 
   const Picks& picks() const { return *picks_; }
-  std::span<const Pick> rank(const Rows& logits, int rows, int count);
+  std::span<const Pick> rank(const Rows& logits, int rows, int count,
+                             std::span<const TokenId> tokens);
 
  private:
   Backend& backend_;
-  std::vector<TokenId> tokens_;
   std::unique_ptr<Picks> picks_;
   std::vector<Draw> draws_;
   std::vector<Pick> renamed_picks_;

@@ -22,7 +22,8 @@ class ReDrafter final : public Head {
         // Every row has logits, as there is nothing else for a row to do.
         limits_{.rows = parts.limits.logit_rows, .logit_rows = parts.limits.logit_rows},
         embedding_(parts.target.embedding),
-        ranker_(parts),
+        tokens_(parts.files.tokens),
+        ranker_(backend_),
         logits_(load_logits(parts)) {
     const HeadLoader loader(parts);
     const auto dense = [&](const std::string& name, int outputs, int inputs, bool biased = true) {
@@ -71,7 +72,7 @@ class ReDrafter final : public Head {
   }
 
   std::span<const Pick> rank(const Batch& batch, int count) override {
-    return ranker_.rank(logits_.output(), batch.logit_count(), count);
+    return ranker_.rank(logits_.output(), batch.logit_count(), count, tokens_);
   }
 
  private:
@@ -110,6 +111,7 @@ class ReDrafter final : public Head {
   int vocabulary_;
   ModelLimits limits_;
   std::shared_ptr<Matrix> embedding_;
+  std::vector<TokenId> tokens_;
   HeadRanker ranker_;
   Dense logits_;
   std::optional<Dense> from_token_;

@@ -20,8 +20,10 @@ std::string member_name(std::string name, int member) {
   return place == std::string::npos ? name : name.replace(place, 2, std::to_string(member));
 }
 
-Architecture::Architecture(Outline outline, std::span<const LayerPlan> plans)
-    : Outline(std::move(outline)) {
+Architecture::Architecture(const Outline& outline, std::span<const LayerPlan> plans)
+    : Architecture(outline, plans,
+                   {.layer_prefix = outline.is_gguf ? "blk." : "model.layers.",
+                    .final_norm = {"model.norm.weight", "output_norm.weight"}}) {
   const auto table = [&](const char* name) {
     return MatrixSpec{.layouts = {{{name, {vocabulary, hidden_size}}}}};
   };
@@ -29,17 +31,19 @@ Architecture::Architecture(Outline outline, std::span<const LayerPlan> plans)
   head = table(is_gguf ? "output.weight" : "lm_head.weight");
   // An error in the head goes straight into the logits, with no later layer to average it out.
   head.precision = MatrixSpec::Precision::at_least_q8;
+}
 
+Architecture::Architecture(Outline outline, std::span<const LayerPlan> plans, const Stem& stem)
+    : Outline(std::move(outline)) {
   const auto count = static_cast<int>(plans.size());
   for (int layer = 0; layer < count; ++layer) {
-    const std::string prefix = (is_gguf ? "blk." : "model.layers.") + std::to_string(layer) + ".";
+    const std::string prefix = stem.layer_prefix + std::to_string(stem.first_layer + layer) + ".";
     Declarations declare(*this, prefix, layer, count);
     const Sublayer mixer = build(plans[layer].mixer, declare);
     last_mixed = declare.last_output();
     layers.push_back({mixer, build(plans[layer].feed_forward, declare)});
   }
-  final_norm = Declarations(*this, "", 0, count)
-                   .norm({"model.norm.weight", "output_norm.weight"}, hidden_size);
+  final_norm = Declarations(*this, "", 0, count).norm(stem.final_norm, hidden_size);
   vectors[final_norm.index].divisor = logit_divisor;
 }
 

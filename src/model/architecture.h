@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -26,6 +27,8 @@ class Block {
   virtual ~Block() = default;
   /// Reads the sublayer's input, and gives its output, through `forward`.
   virtual void run(Forward& forward) const = 0;
+  /// A block with a state advances it by guesses of the last pass, from what it logged of them.
+  virtual void replay(Forward& /*forward*/) const {}
 };
 
 using BlockMaker = std::function<std::unique_ptr<Block>(Declarations&)>;
@@ -63,10 +66,22 @@ struct Outline {
   float logit_divisor = 1;
 };
 
+/// Of each `period` rows of a tensor, `count` from `first` on. With no period, all its rows.
+struct RowSlice {
+  int period = 0;
+  int first = 0;
+  int count = 0;
+};
+
 struct TensorSpec {
   std::string name;
   std::vector<std::int64_t> shape;
   int interleaved_rows = 0;  ///< As in TensorView.
+  RowSlice slice;
+
+  std::int64_t rows() const {
+    return slice.period == 0 ? shape[0] : shape[0] / slice.period * slice.count;
+  }
 };
 
 /// Tensors that are joined end to end.
@@ -92,11 +107,12 @@ struct MatrixSpec {
 /// The name of one matrix's own tensor in a bank. Any other name stays as it is.
 std::string member_name(std::string name, int member);
 
-/// Its values are (stored + offset) / divisor.
+/// Its values are (stored + offset) / divisor, and then whatever `change` makes of those.
 struct VectorSpec {
   TensorSpecs tensors;
   float offset = 0;
   float divisor = 1;
+  std::function<void(std::vector<float>& values)> change;
 };
 
 /// Working memory. Blocks that ask for the same share it, since they run one after the other.
@@ -129,6 +145,7 @@ using VectorId = Id<VectorSpec>;
 using RowsId = Id<RowsSpec>;
 using RopeId = Id<RopeConfig>;
 using KvId = Id<KvSpec>;
+using StateId = Id<StatePart>;
 
 struct Sublayer {
   std::shared_ptr<const Block> block;
@@ -145,8 +162,17 @@ struct Layer {
   Sublayer feed_forward;
 };
 
+/// Where a few layers that are no whole model have their tensors.
+struct Stem {
+  std::string layer_prefix;  ///< What comes before a layer's number.
+  int first_layer = 0;
+  TensorName final_norm;
+};
+
 struct Architecture : Outline {
-  Architecture(Outline outline, std::span<const LayerPlan> plans);
+  Architecture(const Outline& outline, std::span<const LayerPlan> plans);
+  /// Layers that borrow a model's embedding and head, and so have none.
+  Architecture(Outline outline, std::span<const LayerPlan> plans, const Stem& stem);
 
   int layer_count() const { return static_cast<int>(layers.size()); }
 
@@ -154,6 +180,8 @@ struct Architecture : Outline {
   std::vector<Layer> layers;
   VectorId final_norm;  ///< With the logits' divisor in it.
   MatrixSpec head;
+  /// The kind of layer that its checkpoints may hold one more of, to draft with.
+  std::optional<LayerPlan> prediction_layer;
 
   // What the layers have declared, in the order in which they use it.
   std::vector<MatrixSpec> matrices;
@@ -161,6 +189,8 @@ struct Architecture : Outline {
   std::vector<RowsSpec> rows;
   std::vector<RopeConfig> ropes;
   std::vector<KvSpec> keys_and_values;
+  std::vector<StatePart> states;
+  int log_width = 0;  ///< How many floats the layers log of each guess.
   std::set<Feature> features;
 
   /// The last mixer's output. From this matrix on, only the rows that want logits are computed.

@@ -12,7 +12,7 @@ constexpr std::size_t kBookkeepingBytes = 4096;
 int group_for(std::vector<CacheGroup>& groups, int window) {
   const auto found = std::ranges::find(groups, window, &CacheGroup::window);
   if (found != groups.end()) return static_cast<int>(found - groups.begin());
-  if (groups.size() == kMaxCacheGroups) return 0;
+  if (groups.size() == kMaxCacheGroups - 1) return 0;  // The last is for states.
   groups.push_back({.kind = CacheGroup::Kind::window, .block_bytes = 0, .window = window});
   return static_cast<int>(groups.size()) - 1;
 }
@@ -21,7 +21,7 @@ int group_for(std::vector<CacheGroup>& groups, int window) {
 
 CachePlan::CachePlan(const Backend& backend, const Architecture& architecture, int context,
                      const CacheOptions& options)
-    : groups{{.block_bytes = options.feature_bytes}} {
+    : groups{{.block_bytes = options.feature_bytes}}, state{architecture.states, 1} {
   const bool flat = options.flat || !backend.has(Feature::cache_groups);
   for (const KvSpec& spec : architecture.keys_and_values) {
     const int window = spec.window < context ? spec.window : 0;
@@ -37,6 +37,7 @@ CachePlan::CachePlan(const Backend& backend, const Architecture& architecture, i
   }
   for (const auto& [group, shape] : stores) groups[group].block_bytes += backend.kv_bytes(shape);
   if (groups[0].block_bytes == 0) groups[0].block_bytes = kBookkeepingBytes;
+  if (!state.parts.empty()) groups.push_back({CacheGroup::Kind::state, backend.state_bytes(state)});
 }
 
 CacheStores::CacheStores(Backend& backend, const CachePlan& plan, const ModelLimits& limits)
@@ -49,9 +50,12 @@ CacheStores::CacheStores(Backend& backend, const CachePlan& plan, const ModelLim
   for (const auto& [store, layer, window] : plan.places) {
     layers_.push_back({{stores_[store].memory.get(), layer, stores_[store].group}, window});
   }
+  if (plan.state.parts.empty()) return;
+  states_ = backend.make_state_store({plan.state.parts, layout_.capacity(layout_.size() - 1)});
 }
 
 void CacheStores::edit(int group, const CacheEdits& edits) {
+  if (layout_[group].is_state()) return backend_.edit_states(*states_, edits);
   for (const Store& store : stores_) {
     if (store.group != group) continue;
     backend_.copy_kv(*store.memory, edits.copies);

@@ -10,7 +10,7 @@ namespace paceline {
 
 struct CacheOptions {
   KvType kv_type = KvType::f16;
-  /// Keeps all layers in the full group, for a user who cannot handle others.
+  /// Keeps the layers with a window in the full group, for a user who cannot let one slide.
   bool flat = false;
   std::size_t feature_bytes = 0;  ///< What is stored beside each block of the full group.
 };
@@ -22,6 +22,9 @@ struct CachePlan {
 
   /// What kBlockTokens tokens take in every layer.
   std::size_t block_bytes() const { return CacheLayout(1, groups).block_bytes(); }
+  std::size_t state_bytes() const {
+    return groups.back().is_state() ? groups.back().block_bytes : 0;
+  }
 
   struct Store {
     int group;
@@ -36,6 +39,7 @@ struct CachePlan {
   std::vector<CacheGroup> groups;
   std::vector<Store> stores;
   std::vector<Place> places;  ///< By KvId.
+  StateShape state;           ///< Of one block. If it has parts, its group is the last.
 };
 
 struct CachedLayer {
@@ -50,6 +54,8 @@ class CacheStores {
 
   const CacheLayout& layout() const { return layout_; }
   const CachedLayer& operator[](KvId id) const { return layers_[id.index]; }
+  StatePlace operator[](StateId id) const { return {states_.get(), id.index, layout_.size() - 1}; }
+  /// Makes all but the replays, which take the layers.
   void edit(int group, const CacheEdits& edits);
 
  private:
@@ -62,6 +68,7 @@ class CacheStores {
   CacheLayout layout_;
   std::vector<Store> stores_;
   std::vector<CachedLayer> layers_;
+  std::unique_ptr<StateStore> states_;
 };
 
 }  // namespace paceline

@@ -1,6 +1,7 @@
 #include "model/declarations.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace paceline {
@@ -20,6 +21,17 @@ Id<Spec> share_in(std::vector<Spec>& list, const Spec& spec) {
 }
 
 }  // namespace
+
+Parts unzipped(const TensorName& name, int groups, const std::vector<int>& sizes) {
+  const int period = std::reduce(sizes.begin(), sizes.end());
+  Parts parts;
+  int first = 0;
+  for (const int size : sizes) {
+    parts.push_back({.name = name, .outputs = groups * period, .slice = {period, first, size}});
+    first += size;
+  }
+  return parts;
+}
 
 Declarations::Declarations(Architecture& architecture, std::string prefix, int layer, int layers)
     : architecture_(architecture), prefix_(std::move(prefix)), layer_(layer), layers_(layers) {}
@@ -50,11 +62,17 @@ OutputLinear Declarations::output(const TensorName& name, int inputs, bool biase
           rows({.purpose = "output", .width = inputs, .only_logit_rows = true})};
 }
 
+VectorId Declarations::vector(const TensorName& name, std::vector<std::int64_t> shape,
+                              decltype(VectorSpec::change) change) {
+  return append_to(architecture_.vectors, {.tensors = {{prefix_ + choose(name), std::move(shape)}},
+                                           .change = std::move(change)});
+}
+
 VectorId Declarations::norm(const TensorName& name, int size) {
   if (choose(name).empty()) return {};
-  return append_to(architecture_.vectors,
-                   {.tensors = {{prefix_ + choose(name), {size}}},
-                    .offset = architecture_.is_gguf ? 0 : architecture_.norm_offset});
+  const VectorId id = vector(name, {size});
+  if (!is_gguf()) architecture_.vectors.back().offset = architecture_.norm_offset;
+  return id;
 }
 
 RowsId Declarations::rows(const RowsSpec& spec) { return share_in(architecture_.rows, spec); }
@@ -67,12 +85,19 @@ KvId Declarations::keys_and_values(const KvSpec& spec) {
   return append_to(architecture_.keys_and_values, spec);
 }
 
+StateId Declarations::state(const StatePart& part) { return append_to(architecture_.states, part); }
+
+GuessLog Declarations::log(RowsId rows, int width) {
+  return {rows, width, std::exchange(architecture_.log_width, architecture_.log_width + width)};
+}
+
 TensorSpecs Declarations::tensors_of(const Parts& parts, int inputs) const {
   TensorSpecs tensors;
   for (const Part& part : parts) {
     tensors.push_back({prefix_ + choose(part.name),
                        {part.outputs, inputs},
-                       architecture_.is_gguf ? part.interleaved_in_gguf : 0});
+                       architecture_.is_gguf ? part.interleaved_in_gguf : 0,
+                       part.slice});
   }
   return tensors;
 }

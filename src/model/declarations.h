@@ -13,9 +13,20 @@ struct Part {
   int outputs = 0;
   /// If not 0, GGUF stores each run of this many outputs with its two halves interleaved.
   int interleaved_in_gguf = 0;
+  RowSlice slice;  ///< If only some of its outputs are meant.
 };
 
 using Parts = std::vector<Part>;
+
+/// A tensor that has `groups` times pieces of these sizes, as one part for each kind of piece.
+Parts unzipped(const TensorName& name, int groups, const std::vector<int>& sizes);
+
+/// The first columns of some rows, and their place in the log of a pass's guesses.
+struct GuessLog {
+  RowsId rows;
+  int width = 0;
+  int column = 0;
+};
 
 struct Linear {
   MatrixId weights;
@@ -36,6 +47,7 @@ class Declarations {
   Declarations(Architecture& architecture, std::string prefix, int layer, int layers);
 
   int hidden_size() const { return architecture_.hidden_size; }
+  bool is_gguf() const { return architecture_.is_gguf; }
   int layer() const { return layer_; }
   int layers() const { return layers_; }
 
@@ -44,12 +56,16 @@ class Declarations {
   /// A bias has its weights' name, with "bias" for "weight".
   Linear linear(const Parts& parts, int inputs, bool biased, MatrixSpec spec = {});
   OutputLinear output(const TensorName& name, int inputs, bool biased, MatrixSpec spec = {});
+  VectorId vector(const TensorName& name, std::vector<std::int64_t> shape,
+                  decltype(VectorSpec::change) change = nullptr);
   /// None for a name that is empty.
   VectorId norm(const TensorName& name, int size);
 
   RowsId rows(const RowsSpec& spec);
   RopeId rope(const RopeConfig& config);
   KvId keys_and_values(const KvSpec& spec);
+  StateId state(const StatePart& part);
+  GuessLog log(RowsId rows, int width);
   void need(Feature feature) { architecture_.features.insert(feature); }
 
   MatrixId last_output() const { return last_output_; }

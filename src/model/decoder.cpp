@@ -22,7 +22,10 @@ class Decoder final : public Model {
         picks_(backend.make_picks()),
         forward_(backend, *pass_, *weights_, caches_, limits),
         logits_(backend.make_rows(limits.logit_rows, architecture_.vocabulary)),
-        taps_(backend, *weights_, limits, caches_.layout(), std::move(features)) {}
+        taps_(backend, *weights_, limits, caches_.layout(), std::move(features)),
+        replayed_(caches_.layout()) {
+    if (taps_.want_every_output()) forward_.keep_every_row();
+  }
 
   int vocabulary() const override { return architecture_.vocabulary; }
   const ModelLimits& limits() const override { return limits_; }
@@ -30,13 +33,14 @@ class Decoder final : public Model {
 
   void forward(const Batch& batch) override {
     assert(batch.row_count() <= limits_.rows && batch.logit_count() <= limits_.logit_rows);
-    backend_.run(*pass_, batch, *picks_, [&] { run(batch.row_count(), batch.logit_count()); });
+    backend_.run(*pass_, batch, *picks_, [&] { run(batch); });
     taps_.store(batch);
   }
 
   void edit_cache(int group, const CacheEdits& edits) override {
     caches_.edit(group, edits);
     if (group == 0) taps_.edit(edits);
+    if (!edits.replays.empty()) replay(group, edits.replays);
   }
   void draw(std::span<const Draw> draws) override {
     if (!backend_.draws_with_masks()) draws = mask_edits_.restate(draws, vocabulary());
@@ -45,7 +49,9 @@ class Decoder final : public Model {
   std::span<const Pick> read() override { return backend_.read(*picks_); }
 
  private:
-  void run(int rows, int logit_rows) {
+  void run(const Batch& batch) {
+    const int rows = batch.row_count();
+    const int logit_rows = batch.logit_count();
     Rows& residual = forward_.residual();
     backend_.embed(*pass_, *weights_->embedding, residual);
     if (const float scale = architecture_.embedding_scale; scale != 1) {
@@ -53,7 +59,7 @@ class Decoder final : public Model {
                      {.input = &residual, .factor = scale, .output = &residual, .rows = rows});
     }
     const Rows* last = forward_.run_layers(
-        rows, logit_rows, [&](int layer) { taps_.tap_input(*pass_, layer, residual, rows); });
+        batch, [&](int layer) { taps_.tap_input(*pass_, layer, residual, rows); });
     if (last == nullptr) return;
     taps_.tap_output(*pass_, *last, logit_rows);
     backend_.project(*pass_, {.input = last,
@@ -62,6 +68,25 @@ class Decoder final : public Model {
                               .weights = weights_->head.get(),
                               .output = logits_.get(),
                               .rows = logit_rows});
+  }
+
+  /// The guesses that came true become the known rows of a pass that only advances states.
+  void replay(int group, std::span<const Replay> replays) {
+    constexpr std::array<TokenId, kMaxDraftDepth> kAnyTokens{};
+    GroupBlocks blocks;
+    blocks.fill({0, 0});
+    replayed_.clear();
+    std::vector<int> guesses;
+    for (std::size_t first = 0; first < replays.size(); first = guesses.size()) {
+      blocks[group] = {replays[first].state};
+      while (guesses.size() < replays.size() &&
+             replays[guesses.size()].state == replays[first].state) {
+        guesses.push_back(replays[guesses.size()].guess);
+      }
+      // Any position but the first will do, which would start a new state.
+      replayed_.add_sequence(blocks, 1, std::span(kAnyTokens).first(guesses.size() - first));
+    }
+    backend_.run(*pass_, replayed_, *picks_, [&] { forward_.replay(guesses); });
   }
 
   Backend& backend_;
@@ -75,6 +100,7 @@ class Decoder final : public Model {
   std::unique_ptr<Rows> logits_;
   MaskEdits mask_edits_;
   FeatureTaps taps_;
+  Batch replayed_;
 };
 
 }  // namespace

@@ -7,8 +7,10 @@
 
 namespace paceline {
 
-FeatureStore::FeatureStore(std::vector<int> layers, int hidden_size)
-    : layers_(std::move(layers)), width_(static_cast<int>(layers_.size()) * hidden_size) {}
+FeatureStore::FeatureStore(std::vector<int> layers, int hidden_size, bool every_output)
+    : layers_(std::move(layers)),
+      width_(static_cast<int>(layers_.size()) * hidden_size),
+      every_output_(every_output) {}
 
 void FeatureStore::reserve(int blocks) {
   pages_ = Pages(blocks * block_bytes(1, width_), Pages::Size::small);

@@ -16,7 +16,8 @@ namespace paceline {
 class FeatureStore {
  public:
   /// `layers` are as in HeadFiles::feature_layers.
-  FeatureStore(std::vector<int> layers, int hidden_size);
+  /// Unless `every_output`, the final norm's is kept only for the rows that have logits.
+  FeatureStore(std::vector<int> layers, int hidden_size, bool every_output = false);
 
   /// Makes room for the blocks of the full group. A slot costs memory only once it is written.
   void reserve(int blocks);
@@ -26,6 +27,7 @@ class FeatureStore {
   }
 
   std::span<const int> layers() const { return layers_; }
+  bool every_output() const { return every_output_; }
   /// Of one slot's features, which are those of each layer in turn.
   int width() const { return width_; }
 
@@ -40,6 +42,7 @@ class FeatureStore {
 
   std::vector<int> layers_;
   int width_;
+  bool every_output_;
   Pages pages_;
 };
 

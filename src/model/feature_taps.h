@@ -18,9 +18,12 @@ class FeatureTaps {
   FeatureTaps(Backend& backend, const Weights& weights, const ModelLimits& limits,
               const CacheLayout& layout, FeatureStores stores);
 
-  // These two are called inside a pass.
+  /// Whether every row must get as far as the final norm.
+  bool want_every_output() const { return every_output_; }
+
+  // These two are called inside a pass. The layer after the last is the final norm.
   void tap_input(Pass& pass, int layer, const Rows& residual, int rows);
-  /// Only the logit rows get as far as the final norm.
+  /// For a pass in which only the logit rows get that far.
   void tap_output(Pass& pass, const Rows& residual, int logit_rows);
 
   /// Stores what was tapped in the batch's pass.
@@ -40,6 +43,7 @@ class FeatureTaps {
   const Weights& weights_;
   FeatureStores stores_;
   std::vector<Tap> taps_;
+  bool every_output_ = false;
   std::vector<float> values_;
 };
 

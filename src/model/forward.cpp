@@ -25,6 +25,8 @@ Forward::Forward(Backend& backend, Pass& pass, const Weights& weights, const Cac
   logit_residual_ = make({.width = architecture.hidden_size, .only_logit_rows = true});
   branch_ = make({.width = architecture.hidden_size});
   for (const RowsSpec& spec : architecture.rows) rows_.push_back(make(spec));
+  if (architecture.log_width > 0)
+    log_ = make({.width = architecture.log_width, .only_logit_rows = true});
   for (const RopeConfig& rope : architecture.ropes) {
     ropes_.push_back({backend.load_vector(rope_frequencies(rope, limits.context)),
                       static_cast<float>(rope.magnitude), make({.width = rope.size})});
@@ -32,7 +34,8 @@ Forward::Forward(Backend& backend, Pass& pass, const Weights& weights, const Cac
 }
 
 std::size_t Forward::bytes(const Architecture& architecture, const ModelLimits& limits) {
-  std::size_t floats = std::size_t{2} * limits.rows * architecture.hidden_size;
+  std::size_t floats = std::size_t{2} * limits.rows * architecture.hidden_size +
+                       std::size_t{1} * limits.logit_rows * architecture.log_width;
   std::size_t largest = 0;
   for (const RowsSpec& spec : architecture.rows) {
     const std::size_t own = std::size_t{1} * capacity_of(spec, limits) * spec.width;
@@ -43,10 +46,15 @@ std::size_t Forward::bytes(const Architecture& architecture, const ModelLimits& 
   return (floats + largest) * sizeof(float);
 }
 
-Rows* Forward::run_layers(int rows, int logit_rows, FunctionRef<void(int layer)> before_layer) {
+Rows* Forward::run_layers(const Batch& batch, FunctionRef<void(int layer)> before_layer) {
+  const int rows = batch.row_count();
   stream_ = residual_.get();
   row_count_ = rows;
-  logit_rows_ = logit_rows;
+  logit_rows_ = batch.logit_count();
+  guesses_.clear();
+  for (int row = 0; log_ && row < rows; ++row) {
+    if (batch.guess(row) >= 0) guesses_.push_back(row);
+  }
   for (const auto& [frequencies, magnitude, angles] : ropes_) {
     backend_.rotations(pass_, *frequencies, *angles);
     if (magnitude == 1) continue;
@@ -60,7 +68,31 @@ Rows* Forward::run_layers(int rows, int logit_rows, FunctionRef<void(int layer)>
     if (row_count_ == 0) return nullptr;
     run(architecture.layers[layer].feed_forward);
   }
-  return stream_;
+  if (keeps_every_row_) {
+    before_layer(architecture.layer_count());
+    keep_logit_rows();
+  }
+  return row_count_ > 0 ? stream_ : nullptr;
+}
+
+void Forward::replay(std::span<const int> guesses) {
+  guesses_.assign(guesses.begin(), guesses.end());
+  for (const Layer& layer : weights_.architecture.layers) layer.mixer.block->replay(*this);
+}
+
+void Forward::keep_logit_rows() {
+  row_count_ = logit_rows_;
+  stream_ = logit_residual_.get();
+  if (row_count_ > 0) backend_.gather_logit_rows(pass_, *residual_, *stream_);
+}
+
+void Forward::log_guesses(const GuessLog& log) {
+  if (guesses_.empty()) return;
+  backend_.copy_columns(pass_, {(*this)[log.rows], guesses_, 0, log_.get(), log.column, log.width});
+}
+
+void Forward::recall_guesses(const GuessLog& log) {
+  backend_.copy_columns(pass_, {log_.get(), guesses_, log.column, (*this)[log.rows], 0, log.width});
 }
 
 void Forward::run(const Sublayer& sublayer) {
@@ -89,12 +121,9 @@ void Forward::project_input(const Linear& linear, RowsId output, Gate gate) {
 
 void Forward::project_output(const OutputLinear& output) {
   Rows* input = (*this)[output.input];
-  // Once the last mixer has cached every row, only those that want logits go on.
-  if (output.linear.weights.index == weights_.architecture.last_mixed.index) {
-    row_count_ = logit_rows_;
+  if (output.linear.weights.index == weights_.architecture.last_mixed.index && !keeps_every_row_) {
+    keep_logit_rows();
     if (row_count_ == 0) return;
-    stream_ = logit_residual_.get();
-    backend_.gather_logit_rows(pass_, *residual_, *stream_);
     backend_.gather_logit_rows(pass_, *input, *(*this)[output.logit_rows_of_input]);
     input = (*this)[output.logit_rows_of_input];
   }

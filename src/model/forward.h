@@ -22,9 +22,14 @@ class Forward {
 
   /// The caller fills it, and then has the layers run.
   Rows& residual() { return *residual_; }
+  /// Makes every row go through every layer. Otherwise, once the last mixer has cached them, only
+  /// the rows that want logits go on.
+  void keep_every_row() { keeps_every_row_ = true; }
   /// Returns the residual of the logit rows, or null if there are none. `before_layer` may look at
-  /// the residual on its way into each layer.
-  Rows* run_layers(int rows, int logit_rows, FunctionRef<void(int layer)> before_layer);
+  /// the residual on its way into each layer, and if every row is kept, also out of the last.
+  Rows* run_layers(const Batch& batch, FunctionRef<void(int layer)> before_layer);
+  /// Advances states by the listed guesses of the last pass, which are the rows of this one.
+  void replay(std::span<const int> guesses);
 
   // The rest is for blocks.
 
@@ -42,11 +47,16 @@ class Forward {
   /// Each row's rotations.
   const Rows* operator[](RopeId id) const { return id ? ropes_[id.index].angles.get() : nullptr; }
   const CachedLayer& operator[](KvId id) const { return caches_[id]; }
+  StatePlace operator[](StateId id) const { return caches_[id]; }
 
   /// output = linear(norm(residual)).
   void project_input(const Linear& linear, RowsId output, Gate gate = Gate::silu);
   /// Ends a block with the product of the rows that it has filled.
   void project_output(const OutputLinear& output);
+
+  /// Keeps the guesses' rows for Block::replay, which gets back those that came true.
+  void log_guesses(const GuessLog& log);
+  void recall_guesses(const GuessLog& log);
 
   // For a block that reads and writes by other means.
   const Rows* input() const { return stream_; }
@@ -62,6 +72,7 @@ class Forward {
   };
 
   void run(const Sublayer& sublayer);
+  void keep_logit_rows();
 
   Backend& backend_;
   Pass& pass_;
@@ -72,12 +83,15 @@ class Forward {
   std::unique_ptr<Rows> branch_;  ///< What is normed or scaled before it joins the residual.
   std::vector<std::unique_ptr<Rows>> rows_;
   std::vector<Rope> ropes_;
+  std::unique_ptr<Rows> log_;  ///< A row for each guess.
+  bool keeps_every_row_ = false;
 
   // The pass at hand.
   const Sublayer* sublayer_ = nullptr;
   Rows* stream_ = nullptr;  ///< One of the two residuals.
   int row_count_ = 0;
   int logit_rows_ = 0;
+  std::vector<int> guesses_;  ///< Their rows in the batch; or in a replay, in the log.
 };
 
 }  // namespace paceline

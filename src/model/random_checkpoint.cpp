@@ -32,7 +32,7 @@ class RandomCheckpoint final : public Checkpoint {
     for (const TensorSpec& spec : specs) {
       largest = std::max(largest, std::reduce(spec.shape.begin(), spec.shape.end(), std::int64_t{1},
                                               std::multiplies()));
-      longest = std::max(longest, spec.shape.back());
+      longest = std::max(longest, spec.shape.front());
     }
     // Products have a standard deviation of about 1.5, so attention is far from uniform.
     const float range = 2.6F / std::sqrt(static_cast<float>(architecture.hidden_size));

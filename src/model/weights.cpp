@@ -31,6 +31,18 @@ std::vector<TensorView> halves_of(const TensorView& matrix) {
   return halves;
 }
 
+/// The rows of a matrix that a slice means.
+std::vector<TensorView> pieces_of(const TensorView& tensor, const RowSlice& slice) {
+  if (slice.period == 0) return {tensor};
+  const std::size_t row_bytes = stored_bytes(tensor.type, tensor.shape[1]);
+  std::vector<TensorView> pieces(tensor.shape[0] / slice.period, tensor);
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    pieces[i].shape[0] = slice.count;
+    pieces[i].data += (i * slice.period + slice.first) * row_bytes;
+  }
+  return pieces;
+}
+
 class WeightLoader {
  public:
   WeightLoader(Backend& backend, const Checkpoint& checkpoint, WeightType type)
@@ -90,10 +102,13 @@ class WeightLoader {
       const TensorView tensor = require(part);
       std::vector<float> stored(count_of(tensor));
       read_floats(tensor, 0, stored.size(), stored.data());
-      for (std::size_t i = 0; i < stored.size(); ++i) {
+      const auto [period, first, count] = part.slice;
+      for (int i = 0; i < std::ssize(stored); ++i) {
+        if (period > 0 && (i % period < first || i % period >= first + count)) continue;
         values.push_back((stored[tensor.stored_row(i)] + spec.offset) / spec.divisor);
       }
     }
+    if (spec.change) spec.change(values);
     return backend_.load_vector(values);
   }
 
@@ -135,7 +150,8 @@ class WeightLoader {
   Source source(const MatrixSpec& spec, int member) {
     Source matrix{.type = matrix_type(spec, type_)};
     for (const TensorSpec& tensor : layout_of(spec)) {
-      matrix.tensors.push_back(member_of(spec, tensor, member));
+      std::ranges::copy(pieces_of(member_of(spec, tensor, member), tensor.slice),
+                        std::back_inserter(matrix.tensors));
     }
     if (spec.fusion == Fusion::gated && matrix.tensors.size() == 1) {
       matrix.tensors = halves_of(matrix.tensors[0]);
@@ -203,21 +219,28 @@ Weights load_weights(Backend& backend, const Architecture& architecture,
 
   // A tied embedding is loaded once, as the head.
   Architecture stored = architecture;
-  const TensorSpec& head = architecture.head.layouts[0][0];
-  const bool shared =
-      architecture.tied_embeddings &&
-      (!checkpoint.find(head.name) ||
-       same_matrix(loader.require(architecture.embedding.layouts[0][0]), loader.require(head)));
+  const bool is_whole = !architecture.head.layouts.empty();
+  const bool tied = is_whole && architecture.tied_embeddings;
+  const TensorSpec head = is_whole ? architecture.head.layouts[0][0] : TensorSpec();
+  const bool shared = tied && (!checkpoint.find(head.name) ||
+                               same_matrix(loader.require(architecture.embedding.layouts[0][0]),
+                                           loader.require(head)));
   if (shared) stored.head.layouts = std::exchange(stored.embedding.layouts, {});
 
   Weights weights = loader.measure(stored);
-  checkpoint.refuse_others(loader.used());
+  if (is_whole) {
+    const std::string drafter = fmt::format("blk.{}.", architecture.layer_count());
+    checkpoint.refuse_others([&](const std::string& tensor) {
+      return loader.used().contains(tensor) ||
+             (architecture.prediction_layer && tensor.starts_with(drafter));
+    });
+  }
   if (const std::size_t available = backend.available_bytes(); weights.bytes > available) {
     fail(ErrorKind::device, "the weights of {} need {} MiB, but only {} MiB are free; {}",
          checkpoint.name(), weights.bytes >> 20, available >> 20,
          advice_for(backend, stored, checkpoint, available));
   }
-  if (architecture.tied_embeddings && !shared) {
+  if (tied && !shared) {
     weights.warnings.push_back(
         fmt::format("{}: the config has tied embeddings, but {} differs from them and is used",
                     checkpoint.name(), head.name));
@@ -225,6 +248,7 @@ Weights load_weights(Backend& backend, const Architecture& architecture,
 
   for (const VectorSpec& spec : stored.vectors) weights.vectors.push_back(loader.vector(spec));
   for (const MatrixSpec& spec : stored.matrices) weights.matrices.push_back(loader.matrices(spec));
+  if (!is_whole) return weights;
   weights.head = std::move(loader.matrices(stored.head).front());
   weights.embedding = shared ? weights.head : std::move(loader.matrices(stored.embedding).front());
   return weights;

@@ -82,8 +82,9 @@ constexpr OptionRow<EngineOptions> kEngineTable[] = {
     {member<&EngineOptions::draft>(),
      {.name = "draft",
       .type = OptionType::names,
-      .help = "none, lookup or a draft model",
-      .details = "A draft model is the name or path of a small model, an EAGLE-3 or a ReDrafter; "
+      .help = "none, lookup, mtp or a draft model",
+      .details = "`auto` is `lookup`, and also `mtp` where the model has its own prediction layer. "
+                 "A draft model is the name or path of a small model, an EAGLE-3 or a ReDrafter; "
                  "see [speculation](speculation.md).",
       .topic = "speed"}},
     {member<&EngineOptions::draft_tokens>(),

@@ -114,7 +114,7 @@ struct ExpertLayer {
     // An earlier step's NaN must not matter.
     backend.write_rows(*routed, Values(count * kChosen * kRowWidth, std::nanf("")));
     return change_rows(backend, input, [&](Pass& pass, Rows& rows, int /*count*/) {
-      backend.route(pass, {scores.get(), kChosen, normalised, routes.get(), count});
+      backend.route(pass, {scores.get(), kExperts, kChosen, normalised, routes.get(), count});
       backend.mix_experts(
           pass, {&rows, norm_weights.get(), kNormEpsilon, routes.get(), &gate_up, &down, Gate::silu,
                  routed.get(), gated.get(), &rows, added, count});

@@ -31,10 +31,11 @@ struct Text {
 
 /// Has the target compute all but the last of `tokens`.
 void advance(Model& target, Text& text, std::span<const TokenId> tokens) {
-  Batch batch(kLimits.pool_blocks);
+  Batch batch(target.cache_layout());
+  GroupBlocks blocks = {text.blocks, {static_cast<BlockId>(text.view.id)}};  // And its state.
   const int computed = text.view.computed;
   const auto known = tokens.first(tokens.size() - 1);
-  batch.want_logits(batch.add_sequence(text.blocks, computed, known.subspan(computed)));
+  batch.want_logits(batch.add_sequence(blocks, computed, known.subspan(computed)));
   target.forward(batch);
   text.view.tokens = tokens;
   text.view.blocks = text.blocks;
@@ -77,9 +78,11 @@ void run(const char* model, const char* head, std::span<const TokenId> tokens) {
   options.weights = WeightType::f32;
   options.kv_type = KvType::f32;
   const auto backend = make_backend({.threads = 1});
-  const auto weights = pack_weights(*backend, open_model(model), WeightType::f32, {});
+  OpenModel opened = open_model(model);
   DrafterFiles files(options);
-  files.open(weights->architecture, TextCodec::load(model).vocabulary());
+  files.open(opened, TextCodec::load(model).vocabulary());
+  files.pack(*backend, opened);
+  const auto weights = pack_weights(*backend, std::move(opened), WeightType::f32, {});
   FeatureStores features;
   const std::size_t block_bytes =
       CachePlan(*backend, weights->architecture, kLimits.context, {KvType::f32}).block_bytes();

@@ -70,7 +70,7 @@ TEST(Config, RefusesByNameWhatItWouldGetWrong) {
   };
   for (
       const Case& test : std::initializer_list<Case>{
-          {R"("model_type": "mamba")", "qwen3_moe, smollm3, but is \"mamba\""},
+          {R"("model_type": "mamba")", "smollm3, but is \"mamba\""},
           {R"("model_type": null)", "model_type"},
           {R"("architectures": ["LlamaForSequenceClassification"])", "SequenceClassification"},
           {R"("final_logit_softcapping": 30)", "final_logit_softcapping"},

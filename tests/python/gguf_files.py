@@ -17,7 +17,7 @@ import numpy as np
 from safetensors.torch import load_file
 from transformers import AutoConfig
 
-from rounding import is_router
+from rounding import stays_in_f32
 
 Type = gguf.GGMLQuantizationType
 FLOAT_TYPES = (Type.F32, Type.F16, Type.BF16)
@@ -167,7 +167,7 @@ def _settings(config):
         "block_count": config.num_hidden_layers,
         "context_length": config.max_position_embeddings,
         "embedding_length": config.hidden_size,
-        "feed_forward_length": config.intermediate_size,
+        "feed_forward_length": optional("intermediate_size"),
         "head_count": config.num_attention_heads,
         "head_count_kv": config.num_key_value_heads,
         "key_length": head,
@@ -214,7 +214,7 @@ def _saved_tensors(folder, store):
     for path in sorted(folder.glob("model*.safetensors")):
         for name, tensor in load_file(path).items():
             kind, rows = Type.F32, tensor.float().numpy()
-            if store and rows.ndim > 1 and not is_router(name):
+            if store and rows.ndim > 1 and not stays_in_f32(name):
                 kind, rows = store(name, rows)
             if expert := re.fullmatch(r"(.*\.experts)\.(\d+)(\..*)", name):
                 banks[expert[1] + expert[3], kind][int(expert[2])] = rows
@@ -226,7 +226,7 @@ def _saved_tensors(folder, store):
 
 def _tensors(folder, family, config, store):
     known = {name: number for number, name in gguf.MODEL_ARCH_NAMES.items()}
-    names = gguf.get_tensor_name_map(known[family.architecture], config.num_hidden_layers)
+    names = gguf.get_tensor_name_map(known[family.architecture], config.num_hidden_layers + 1)
     tensors = {}
     for saved_name, kind, saved in _saved_tensors(folder, store):
         parts = {saved_name: saved}
@@ -234,7 +234,8 @@ def _tensors(folder, family, config, store):
             parts = {n: r for name in parts for n, r in step(name, parts[name], config).items()}
         for name, rows in parts.items():
             name = name + ".weight" if name.endswith("_proj") else name  # A stacked bank.
-            new_name = names.get_name(name, (".weight", ".bias"))
+            is_final = name.startswith("blk.")
+            new_name = name if is_final else names.get_name(name, (".weight", ".bias"))
             assert new_name, f"{family.architecture} has no name for {name}"
             tensors[new_name] = kind, np.ascontiguousarray(rows)
     return tensors

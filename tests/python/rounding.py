@@ -169,8 +169,10 @@ class Expectation:
     """On the engine's mean distance from those."""
 
 
-def is_router(name):
-    return re.search(r"\.(gate|router(\.layer)?)\.weight$", name) is not None
+def stays_in_f32(name):
+    """Routers, and the small parts of a recurrent layer."""
+    parts = r"gate|router(\.layer)?|shared_expert_gate|conv1d|in_proj_(a|b|ba)"
+    return re.search(rf"\.({parts})\.weight$", name) is not None
 
 
 def choose_every_expert(folder):
@@ -189,7 +191,7 @@ def load_with_matrices(folder):
     """The model, and by name the matrices that are quantised."""
     model = load_oracle(folder)
     named = model.named_parameters()
-    return model, {name: p for name, p in named if p.ndim > 1 and not is_router(name)}
+    return model, {name: p for name, p in named if p.ndim > 1 and not stays_in_f32(name)}
 
 
 def expect(model, tokens, input_roundings):

@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
 from commands import run_batch
+from hybrids import HYBRIDS
 from oracle import oracle_logprobs
 from rounding import choose_every_expert, expect_quantised, round_q4
 from tiny_models import TINY_LLAMA, edit_json, make_tiny_llama, make_tiny_model, tiny_config
@@ -103,7 +104,7 @@ CASES = {
         "smollm3",
         {"num_hidden_layers": 3, "no_rope_layer_interval": 2, "pad_token_id": 0},
     ),
-}
+} | HYBRIDS
 
 
 def errors(paceline, folder, tokens, expected, *flags):

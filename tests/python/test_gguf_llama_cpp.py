@@ -8,6 +8,7 @@ import pytest
 
 from engines import PEERS
 from gguf_files import Type, from_folder
+from hybrids import HYBRIDS, add_mtp
 from installed import succeed
 from oracle import oracle_logprobs
 from test_gguf import EXACT, FAMILIES, PROMPT, TYPE_NAMES, WIDE, logprobs, save_family
@@ -36,15 +37,17 @@ for folder in folders:
 def converted(tmp_path_factory):
     """Holds the folder NAME and the file NAME.gguf for each family, and for "wide"."""
     root = tmp_path_factory.mktemp("converted")
-    cases = FAMILIES | {"wide": ("llama", WIDE)}
+    cases = FAMILIES | HYBRIDS | {"wide": ("llama", WIDE)}
     folders = [save_family(root / name, *case) for name, case in cases.items()]
     for name in ("phi3", "phi3 long"):  # The converter would look for SentencePiece's own file.
         edit_json(root / name / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
+    for name in HYBRIDS:  # The converter requires it.
+        add_mtp(root / name)
     succeed(sys.executable, "-c", CONVERT, LLAMA_CPP, *folders)
     return root
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", FAMILIES | HYBRIDS)
 def test_each_family_from_the_converter(paceline, converted, name):
     expected = oracle_logprobs(converted / name, PROMPT).numpy()
     found = logprobs(paceline, converted / f"{name}.gguf", *EXACT)
@@ -74,7 +77,7 @@ def test_each_type_from_the_quantiser(paceline, converted, tmp_path, name):
     assert logprobs(paceline, path, *EXACT) == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("name", ["llama-bpe", "qwen2", "refact", "starcoder"])
+@pytest.mark.parametrize("name", ["llama-bpe", "qwen2", "qwen35", "refact", "starcoder"])
 def test_recorded_ids_of_its_vocabularies(build_dir, name):
     with text_driver(build_dir) as driver:
         assert_recorded_ids(driver, LLAMA_CPP / "models" / f"ggml-vocab-{name}.gguf")

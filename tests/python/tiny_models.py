@@ -77,17 +77,18 @@ def tiny_config(model_type: str, **settings: object) -> PretrainedConfig:
 
 
 @torch.no_grad()
-def _randomise(model: torch.nn.Module, seed: int) -> None:
+def randomise(model: torch.nn.Module, config: PretrainedConfig, seed: int) -> None:
     """A tensor follows from the seed and its name, whatever the version of any library."""
-    config = model.config.get_text_config()
-    # Gemma stores its norms less 1.
-    offset = 1 if config.model_type.startswith("gemma") else 0
+    # These store their norms less 1.
+    offset = 1 if config.model_type.startswith(("gemma", "qwen3_5", "qwen3_next")) else 0
     for name, parameter in model.named_parameters():
         dice = np.random.RandomState([seed, zlib.crc32(name.encode())])
         # Norms start as ones and biases as zeros, which would hide one that is skipped or swapped.
         if "norm" in name:
-            values = dice.uniform(0.5, 1.5, parameter.shape) - offset
-        elif name.endswith(".bias"):
+            values = dice.uniform(0.5, 1.5, parameter.shape) - offset * ("linear_attn" not in name)
+        elif name.endswith("A_log"):  # Some heads forget at once, and some remember for long.
+            values = dice.uniform(-5, 2, parameter.shape)
+        elif name.endswith(("bias", "conv1d.weight")):
             values = dice.normal(0, 0.5, parameter.shape)
         elif parameter.ndim > 1:
             values = dice.normal(0, config.initializer_range, parameter.shape)
@@ -108,7 +109,7 @@ def make_tiny_model(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         model = AutoModelForCausalLM.from_config(config)
-    _randomise(model, seed)
+    randomise(model, config.get_text_config(), seed)
     model.to(dtype).save_pretrained(folder, max_shard_size=max_shard_size)
     make_tokenizer(config.get_text_config().vocab_size).save_pretrained(folder)
     return folder

@@ -1,6 +1,8 @@
 #include "backend/cpu/cpu_backend.h"
 
 #include "backend/cpu/attention.h"
+#include "backend/cpu/convolution.h"
+#include "backend/cpu/delta_scan.h"
 #include "backend/cpu/experts.h"
 #include "backend/cpu/float_mode.h"
 #include "backend/cpu/isa.h"
@@ -10,6 +12,7 @@
 #include "backend/cpu/projection.h"
 #include "backend/cpu/routing.h"
 #include "backend/cpu/sampler.h"
+#include "backend/cpu/state_store.h"
 #include "backend/portable_math.h"
 #include "support/error.h"
 
@@ -31,6 +34,7 @@ class CpuBackend final : public Backend {
         threads_(options.threads),
         attention_(isa_.kernels, threads_),
         experts_(isa_.kernels, threads_, prepared_rows_),
+        delta_scan_(isa_.kernels, threads_),
         samplers_(threads_.size(), Sampler(isa_.kernels)) {}
 
   std::string description() const override {
@@ -146,6 +150,49 @@ class CpuBackend final : public Backend {
   void route(Pass& /*pass*/, const Routing& routing) override { cpu::route(routing, threads_); }
   void mix_experts(Pass& /*pass*/, const ExpertMix& mix) override { experts_.mix(mix); }
 
+  void gate(Pass& /*pass*/, const Gating& gating) override {
+    const CpuRows& values = on_cpu(*gating.values);
+    threads_.run(gating.rows, [&](int row, int /*thread*/) {
+      const float* const gates = on_cpu(*gating.gates).row(row) + gating.first_gate;
+      if (!gating.one_a_row)
+        return isa_.kernels.gate(values.row(row), gates, values.width(), false);
+      isa_.kernels.scale({.input = values.row(row),
+                          .width = values.width(),
+                          .factor = static_cast<float>(portable_sigmoid(*gates)),
+                          .output = values.row(row)});
+    });
+  }
+
+  void copy_columns(Pass& /*pass*/, const ColumnCopy& copy) override {
+    threads_.run(static_cast<int>(copy.rows.size()), [&](int row, int /*thread*/) {
+      std::copy_n(on_cpu(*copy.input).row(copy.rows[row]) + copy.input_column, copy.width,
+                  on_cpu(*copy.output).row(row) + copy.output_column);
+    });
+  }
+
+  void convolve(Pass& pass, const Convolution& convolution) override {
+    cpu::convolve(batch_of(pass), convolution, isa_.kernels, threads_);
+  }
+  void run_delta_rule(Pass& pass, const DeltaRule& rule) override {
+    delta_scan_.run(batch_of(pass), rule);
+  }
+
+  std::size_t state_bytes(const StateShape& shape) const override {
+    return CpuStateStore::bytes(shape);
+  }
+  std::unique_ptr<StateStore> make_state_store(const StateShape& shape) override {
+    return std::make_unique<CpuStateStore>(shape);
+  }
+  void edit_states(StateStore& states, const CacheEdits& edits) override {
+    auto& store = static_cast<CpuStateStore&>(states);
+    store.copy(edits.copies, threads_);
+    for (const BlockId block : edits.discards) store.discard(block);
+  }
+
+  std::unique_ptr<Matrix> select_outputs(const Matrix& matrix, std::span<const int> runs) override {
+    return std::make_unique<CpuMatrix>(on_cpu(matrix), runs);
+  }
+
   void copy_kv(KvStore& kv, std::span<const SlotCopy> copies) override {
     on_cpu(kv).copy(copies, threads_);
   }
@@ -175,6 +222,7 @@ class CpuBackend final : public Backend {
   Scratch prepared_rows_;
   PagedAttention attention_;
   ExpertMixer experts_;
+  DeltaScan delta_scan_;
   std::vector<Sampler> samplers_;
 };
 

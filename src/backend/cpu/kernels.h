@@ -6,6 +6,7 @@
 #include <span>
 
 #include "backend/cpu/layout.h"
+#include "backend/recurrence.h"
 #include "base/tensor_view.h"
 
 // The inner loops, as a table that each instruction set fills. Threads and memory are the callers'.
@@ -116,6 +117,38 @@ struct AttentionKernels {
   void (*finish)(const Mixture& total, int query, const HeadCache& cache, float* output);
 };
 
+/// Some channels of one row. Reads and writes whole vectors.
+struct ConvolutionJob {
+  int taps;
+  int channels;
+  const float* weights;
+  int tap_stride;
+  const float* inputs[kMaxTaps];  ///< The oldest first.
+  float* output;
+};
+
+/// One token's way through one head of the delta rule. A state lies as panels, here called strips.
+struct DeltaToken {
+  const float* query;
+  const float* key;
+  const float* value;
+  float decay;
+  float rate;
+  const float* from;  ///< The state before it.
+  float* to;          ///< The state after it, which may be the same memory; or null.
+  float* output;      ///< Of whole strips.
+};
+
+/// The most tokens in a DeltaJob.
+inline constexpr int kDeltaTokens = 32;
+
+struct DeltaJob {
+  const DeltaToken* tokens;
+  int count;
+  int key_size;
+  int value_size;
+};
+
 /// Logits are scanned in chunks of this many.
 inline constexpr int kLogitChunk = 256;
 
@@ -127,6 +160,10 @@ struct Kernels {
   /// Widens `count` elements, a multiple of kLanes.
   void (*widen)(ElementType type, const std::byte* elements, int count, float* output);
   void (*scale)(const ScaleJob& job);
+  /// Multiplies whole vectors of values by the sigmoid, or else the SiLU, of `count` gates.
+  void (*gate)(float* values, const float* gates, int count, bool by_silu);
+  void (*convolve)(const ConvolutionJob& job);
+  void (*advance_delta)(const DeltaJob& job);
 
   // These two may read up to kLanes floats past the end.
 

@@ -99,6 +99,12 @@ CpuMatrix::CpuMatrix(std::span<const TensorView> tensors, Fusion fusion, WeightT
   });
 }
 
+CpuMatrix::CpuMatrix(const CpuMatrix& whole, std::span<const int> panels)
+    : gated_(false), inputs_(whole.inputs_), memory_(whole.memory_) {
+  static_assert(kOutputRun == kPanelWidth);
+  for (const int panel : panels) panels_.push_back(whole.panels_[panel]);
+}
+
 void CpuMatrix::unpack(int output, float* weights) const {
   const Panel panel = panels_[output / kPanelWidth];
   panel.kernels->unpack(panel.weights, blocks(), output % kPanelWidth, weights);

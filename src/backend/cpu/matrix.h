@@ -28,6 +28,8 @@ class CpuMatrix : public Matrix {
  public:
   CpuMatrix(std::span<const TensorView> tensors, Fusion fusion, WeightType type,
             const Kernels& kernels, ThreadPool& threads, WeightArena& arena);
+  /// Shares the listed panels of a matrix that is not gated.
+  CpuMatrix(const CpuMatrix& whole, std::span<const int> panels);
 
   static std::size_t bytes(int outputs, int inputs, WeightType type, const Kernels& kernels);
 

@@ -41,7 +41,7 @@ void route(const Routing& routing, ThreadPool& threads) {
   const CpuRows& scores = on_cpu(*routing.scores);
   threads.run(routing.rows, [&](int row, int /*thread*/) {
     float* const routes = on_cpu(*routing.routes).row(row);
-    route_row(std::span(scores.row(row), scores.width()), routing.normalised,
+    route_row(std::span(scores.row(row), routing.experts), routing.normalised,
               std::span(routes, routing.chosen), routes + routing.chosen);
   });
 }

@@ -31,10 +31,10 @@ std::optional<TensorView> Parts::find(const std::string& tensor) const {
   return found == tensors_.end() ? std::nullopt : std::optional(found->second);
 }
 
-void Parts::refuse_others(const std::set<std::string>& used) const {
+void Parts::refuse_others(FunctionRef<bool(const std::string& tensor)> is_known) const {
   for (const auto& [tensor, view] : tensors_) {
     // RoPE's factors are read with the settings.
-    if (used.contains(std::string(tensor)) || tensor.starts_with("rope_f")) continue;
+    if (is_known(std::string(tensor)) || tensor.starts_with("rope_f")) continue;
     fail(ErrorKind::bad_model, "{} has the tensor {}, which is not supported in a {} model", name(),
          printable(tensor), first().string("general.architecture").value_or(""));
   }

@@ -23,7 +23,7 @@ class Parts final : public Checkpoint {
   std::string name() const override { return first().name(); }
   std::optional<TensorView> find(const std::string& tensor) const override;
   /// A GGUF holds one model and no more, so any tensor that is left over would make it run wrongly.
-  void refuse_others(const std::set<std::string>& used) const override;
+  void refuse_others(FunctionRef<bool(const std::string& tensor)> is_known) const override;
 
  private:
   void open_others(const std::filesystem::path& first, int count);

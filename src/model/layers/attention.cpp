@@ -17,12 +17,20 @@ class SelfAttention final : public Block {
     const int queries = spec.query_heads * spec.head_size;
     const int keys = spec.kv_heads * spec.head_size;
     const int interleaved = spec.interleaved_in_gguf ? spec.head_size : 0;
-    const Parts apart = {{{"self_attn.q_proj.weight", "attn_q.weight"}, queries, interleaved},
-                         {{"self_attn.k_proj.weight", "attn_k.weight"}, keys, interleaved},
-                         {{"self_attn.v_proj.weight", "attn_v.weight"}, keys}};
+    Parts apart = {{{"self_attn.q_proj.weight", "attn_q.weight"}, queries, interleaved},
+                   {{"self_attn.k_proj.weight", "attn_k.weight"}, keys, interleaved},
+                   {{"self_attn.v_proj.weight", "attn_v.weight"}, keys}};
     const Parts fused = {{{"self_attn.qkv_proj.weight", "attn_qkv.weight"}, queries + 2 * keys}};
+    if (spec.gated) {
+      declare.need(Feature::gating);
+      const Parts halves =
+          unzipped(apart[0].name, spec.query_heads, {spec.head_size, spec.head_size});
+      apart[0] = halves[0];
+      apart.push_back(halves[1]);
+      first_gate_ = queries + 2 * keys;
+    }
     qkv_ = declare.linear(spec.fused ? fused : apart, declare.hidden_size(), spec.qkv_bias);
-    heads_ = declare.rows({"heads", queries + 2 * keys});
+    heads_ = declare.rows({"heads", (spec.gated ? 2 : 1) * queries + 2 * keys});
     if (spec.head_norms) {
       query_norm_ = declare.norm({"self_attn.q_norm.weight", "attn_q_norm.weight"}, spec.head_size);
       key_norm_ = declare.norm({"self_attn.k_norm.weight", "attn_k_norm.weight"}, spec.head_size);
@@ -47,6 +55,12 @@ class SelfAttention final : public Block {
                                               .window = window,
                                               .output = forward[output_.input],
                                               .write = &write});
+    if (first_gate_) {
+      forward.backend().gate(forward.pass(), {.values = forward[output_.input],
+                                              .gates = forward[heads_],
+                                              .first_gate = *first_gate_,
+                                              .rows = forward.row_count()});
+    }
     forward.project_output(output_);
   }
 
@@ -55,7 +69,8 @@ class SelfAttention final : public Block {
   float scale_;
   KvId cache_;
   Linear qkv_;
-  RowsId heads_;  ///< Of the queries, then the keys, then the values.
+  RowsId heads_;  ///< Of the queries, the keys, the values and any gates.
+  std::optional<int> first_gate_;
   VectorId query_norm_;
   VectorId key_norm_;
   RopeId rope_;

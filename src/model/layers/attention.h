@@ -16,6 +16,7 @@ struct AttentionSpec {
   bool qkv_bias = false;
   bool output_bias = false;
   bool head_norms = false;  ///< On each head of the queries and the keys.
+  bool gated = false;       ///< Whether each query comes with a gate for its head's output.
   bool fused = false;       ///< Whether one tensor makes the queries, the keys and the values.
   /// Whether GGUF stores the rows of each query and key head with RoPE's pairs side by side.
   bool interleaved_in_gguf = false;

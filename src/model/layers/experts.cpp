@@ -8,12 +8,16 @@ namespace {
 class Experts final : public Block {
  public:
   Experts(const ExpertsSpec& spec, Declarations& declare)
-      : chosen_(spec.chosen), normalised_(spec.normalised), gate_(spec.gate) {
+      : count_(spec.count), chosen_(spec.chosen), normalised_(spec.normalised), gate_(spec.gate) {
     const int hidden = declare.hidden_size();
     declare.need(Feature::experts);
+    Parts scorers = {{{spec.router_name, "ffn_gate_inp.weight"}, spec.count}};
+    if (spec.shared_size > 0) {
+      scorers.push_back({{"mlp.shared_expert_gate.weight", "ffn_gate_inp_shexp.weight"}, 1});
+      declare_shared(declare, spec.shared_size);
+    }
     // A router is tiny, and a small error in it swaps one whole expert for another.
-    router_ = declare.linear({{{spec.router_name, "ffn_gate_inp.weight"}, spec.count}}, hidden,
-                             /*biased=*/false, {.precision = MatrixSpec::Precision::f32});
+    router_ = {declare.matrix({scorers}, hidden, {.precision = MatrixSpec::Precision::f32})};
     const Parts apart = {{{"mlp.experts.{}.gate_proj.weight", "ffn_gate_exps.weight"}, spec.size},
                          {{"mlp.experts.{}.up_proj.weight", "ffn_up_exps.weight"}, spec.size}};
     const Parts fused = {{{spec.gate_up_name, "ffn_gate_up_exps.weight"}, 2 * spec.size}};
@@ -23,7 +27,7 @@ class Experts final : public Block {
     const Parts stacked = {{{spec.down_name, "ffn_down_exps.weight"}, hidden}};
     down_ = declare.matrix({each, stacked}, spec.size, {.bank = spec.count, .chosen = chosen_});
 
-    scores_ = declare.rows({"scores", spec.count});
+    scores_ = declare.rows({"scores", spec.count + static_cast<int>(scorers.size()) - 1});
     routes_ = declare.rows({"routes", 2 * chosen_});
     routed_ = declare.rows({"routed", hidden, chosen_});
     gated_ = declare.rows({"gated", spec.size, chosen_});
@@ -31,7 +35,10 @@ class Experts final : public Block {
 
   void run(Forward& forward) const override {
     forward.project_input(router_, scores_);
+    // It reads the input before the others add to that.
+    if (shared_gate_up_.weights) forward.project_input(shared_gate_up_, shared_down_.input, gate_);
     forward.backend().route(forward.pass(), {.scores = forward[scores_],
+                                             .experts = count_,
                                              .chosen = chosen_,
                                              .normalised = normalised_,
                                              .routes = forward[routes_],
@@ -48,15 +55,44 @@ class Experts final : public Block {
                                                    .output = forward.output(),
                                                    .accumulate = forward.adds_to_output(),
                                                    .rows = forward.row_count()});
+    if (shared_gate_up_.weights) add_shared(forward);
   }
 
  private:
+  void declare_shared(Declarations& declare, int size) {
+    declare.need(Feature::gating);
+    const Parts parts = {{{"mlp.shared_expert.gate_proj.weight", "ffn_gate_shexp.weight"}, size},
+                         {{"mlp.shared_expert.up_proj.weight", "ffn_up_shexp.weight"}, size}};
+    shared_gate_up_ =
+        declare.linear(parts, declare.hidden_size(), false, {.fusion = Fusion::gated});
+    shared_down_ = declare.output({"mlp.shared_expert.down_proj.weight", "ffn_down_shexp.weight"},
+                                  size, false);
+  }
+
+  void add_shared(Forward& forward) const {
+    Rows* const gated = forward[shared_down_.input];
+    forward.backend().gate(forward.pass(), {.values = gated,
+                                            .gates = forward[scores_],
+                                            .first_gate = count_,
+                                            .one_a_row = true,
+                                            .rows = forward.row_count()});
+    forward.backend().project(forward.pass(),
+                              {.input = gated,
+                               .weights = forward[shared_down_.linear.weights].front().get(),
+                               .output = forward.output(),
+                               .accumulate = true,
+                               .rows = forward.row_count()});
+  }
+
+  int count_;
   int chosen_;
   bool normalised_;
   Gate gate_;
   Linear router_;
   MatrixId gate_up_;
   MatrixId down_;
+  Linear shared_gate_up_;
+  OutputLinear shared_down_;
   RowsId scores_;
   RowsId routes_;
   RowsId routed_;

@@ -10,6 +10,7 @@ struct ExpertsSpec {
   int size = 0;
   Gate gate = Gate::silu;
   bool normalised = true;  ///< Whether the chosen experts' shares are scaled to add up to 1.
+  int shared_size = 0;  ///< If not 0, one more expert takes every token, behind a gate of its own.
 
   // What transformers calls the router, and the stacks of all experts' matrices. It may also keep
   // each expert's own, as mlp.experts.7.up_proj.

@@ -26,9 +26,10 @@ struct NamedPreTokenizer {
 std::vector<NamedPreTokenizer> named_pre_tokenizers() {
   const std::string suffix = R"((?i:'s|'t|'re|'ve|'m|'ll|'d))";
   const std::string spaces = R"(|\s*[\r\n]+|\s+(?!\S)|\s+)";
-  const auto by_words = [&](const std::string& digits) {
-    return suffix + R"(|[^\r\n\p{L}\p{N}]?\p{L}+|)" + digits + R"(| ?[^\s\p{L}\p{N}]+[\r\n]*)" +
-           spaces;
+  const auto by_words = [&](const std::string& digits, const std::string& further_letters = "") {
+    return fmt::format(
+        R"({0}|[^\r\n\p{{L}}\p{{N}}]?[\p{{L}}{1}]+|{2}| ?[^\s\p{{L}}{1}\p{{N}}]+[\r\n]*{3})",
+        suffix, further_letters, digits, spaces);
   };
   const auto by_case = [&](const std::string& ending, const std::string& digits) {
     return fmt::format(R"({0}{1}*{2}+{3}|{0}{1}+{2}*{3}|{4}| ?[^\s\p{{L}}\p{{N}}]+[\r\n/]*{5})",
@@ -47,6 +48,7 @@ std::vector<NamedPreTokenizer> named_pre_tokenizers() {
        .adds_bos = true},
       {.names = {"smaug-bpe", "dbrx"}, .splits = {by_words(digits)}},
       {.names = {"qwen2", "deepseek-r1-qwen"}, .splits = {by_words(digit)}, .composes = true},
+      {.names = {"qwen35"}, .splits = {by_words(digit, R"(\p{M})")}, .composes = true},
       {.names = {"tekken"},
        .splits = {by_case("", digit)},
        .takes_whole_words = true,

@@ -4,6 +4,7 @@
 #include "backend/cpu/generic/float_matrix.h"
 #include "backend/cpu/generic/logits.h"
 #include "backend/cpu/generic/probes.h"
+#include "backend/cpu/generic/recurrence.h"
 #include "backend/cpu/generic/scaling.h"
 #include "backend/cpu/generic/segment.h"
 #include "backend/cpu/generic/span_matrix.h"
@@ -50,6 +51,9 @@ Kernels kernel_table() {
                         attention_kernels<Bf16Terms<F>>(), attention_kernels<BytePairs<F>>()},
           .widen = widen<F>,
           .scale = scale_row<F>,
+          .gate = gate_values<F>,
+          .convolve = convolve_row<F>,
+          .advance_delta = advance_delta<F>,
           .chunk_maxima = chunk_maxima<F>,
           .total_mass = total_mass<F>,
           .read_through = read_through<F>,

@@ -1,0 +1,115 @@
+#pragma once
+
+#include "backend/cpu/generic/vector_math.h"
+
+namespace paceline::cpu {
+
+/// The vector at `index` of `count` floats, with zeros past their end.
+template <class F>
+inline F load_within(const float* values, int index, int count) {
+  if (index + kLanes <= count) return F::load(values + index);
+  const F zero = F::splat(0);
+  return index < count ? keep_first(count - index, F::load(values + index), zero) : zero;
+}
+
+template <class F>
+inline float dot_product(const float* a, const float* b, int count) {
+  F total = F::splat(0);
+  for (int i = 0; i < count; i += kLanes) {
+    total = fma(load_within<F>(a, i, count), load_within<F>(b, i, count), total);
+  }
+  return sum(total);
+}
+
+template <class F>
+void gate_values(float* values, const float* gates, int count, bool by_silu) {
+  for (int i = 0; i < count; i += kLanes) {
+    const F x = load_within<F>(gates, i, count);
+    const F divisor = F::splat(1) + power_of_two(x * F::splat(-std::numbers::log2e_v<float>));
+    (F::load(values + i) * ((by_silu ? x : F::splat(1)) / divisor)).store(values + i);
+  }
+}
+
+template <class F>
+void convolve_row(const ConvolutionJob& job) {
+  for (int i = 0; i < job.channels; i += kLanes) {
+    F total = F::splat(0);
+    for (int tap = 0; tap < job.taps; ++tap) {
+      total =
+          fma(F::load(job.inputs[tap] + i), F::load(job.weights + tap * job.tap_stride + i), total);
+    }
+    silu(total).store(job.output + i);
+  }
+}
+
+/// What a token's query and key come to, which every strip needs.
+struct DeltaScales {
+  float query;
+  float key;
+  float query_by_key;  ///< Of the two once they are scaled.
+};
+
+/// One token on one strip. The output is worked out from the state before, as
+/// decay * S'q + (k'q) * change, so a guess that nothing follows need not write a state at all.
+template <class F>
+inline void advance_strip(const DeltaJob& job, const DeltaToken& token, DeltaScales scales,
+                          int column) {
+  const std::size_t strip = std::size_t{1} * column * job.key_size;
+  const float* const from = token.from + strip;
+  F by_key[kPanelVectors] = {F::splat(0), F::splat(0)};
+  F by_query[kPanelVectors] = {F::splat(0), F::splat(0)};
+  for (int i = 0; i < job.key_size; ++i) {
+    PACELINE_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) {
+      const F state = F::load(from + i * kPanelWidth + v * kLanes);
+      by_key[v] = fma(state, F::splat(token.key[i]), by_key[v]);
+      by_query[v] = fma(state, F::splat(token.query[i]), by_query[v]);
+    }
+  }
+
+  F change[kPanelVectors];
+  PACELINE_UNROLL
+  for (int v = 0; v < kPanelVectors; ++v) {
+    const F value = load_within<F>(token.value, column + v * kLanes, job.value_size);
+    change[v] = (value - by_key[v] * F::splat(token.decay * scales.key)) * F::splat(token.rate);
+    fma(change[v], F::splat(scales.query_by_key),
+        by_query[v] * F::splat(token.decay * scales.query))
+        .store(token.output + column + v * kLanes);
+    change[v] = change[v] * F::splat(scales.key);
+  }
+  if (token.to == nullptr) return;
+
+  float* const to = token.to + strip;
+  const float* const key = token.key;
+  const F decay = F::splat(token.decay);
+  for (int i = 0, size = job.key_size; i < size; ++i) {
+    // A head's strips, and the heads, lie end to end.
+    prefetch(from, (size + i) * kPanelWidth * sizeof(float));
+    prefetch(from, ((size + i) * kPanelWidth + kLanes) * sizeof(float));
+    const F weight = F::splat(key[i]);
+    PACELINE_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) {
+      const int at = i * kPanelWidth + v * kLanes;
+      fma(change[v], weight, F::load(from + at) * decay).store(to + at);
+    }
+  }
+}
+
+/// A state's columns never meet, so a strip of them stays in the nearest cache for all the tokens.
+template <class F>
+void advance_delta(const DeltaJob& job) {
+  constexpr float kEpsilon = 1e-6F;
+  DeltaScales scales[kDeltaTokens];
+  for (int t = 0; t < job.count; ++t) {
+    const DeltaToken& token = job.tokens[t];
+    const float queries = dot_product<F>(token.query, token.query, job.key_size) + kEpsilon;
+    const float query = 1 / std::sqrt(queries * static_cast<float>(job.key_size));
+    const float key = 1 / std::sqrt(dot_product<F>(token.key, token.key, job.key_size) + kEpsilon);
+    scales[t] = {query, key, dot_product<F>(token.query, token.key, job.key_size) * query * key};
+  }
+  for (int column = 0; column < job.value_size; column += kPanelWidth) {
+    for (int t = 0; t < job.count; ++t) advance_strip<F>(job, job.tokens[t], scales[t], column);
+  }
+}
+
+}  // namespace paceline::cpu
