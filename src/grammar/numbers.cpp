@@ -15,8 +15,10 @@
 namespace paceline::grammar {
 namespace {
 
-/// Enough for any 64-bit integer, and for a double as it is usually printed.
-constexpr int kMaxDigits = 20;
+/// Enough for a tracking or account number, which may be past 64 bits.
+constexpr int kMaxDigits = 32;
+/// Enough for a double as it is usually printed.
+constexpr int kMaxPlaces = 20;
 /// So many survive the trip through a double, which a multiple or a fraction has to.
 constexpr int kExactDigits = 15;
 /// Each remainder takes states, so the multiples of a step with greater digits are listed instead.
@@ -146,7 +148,7 @@ int digits_of(Number magnitude) {
 /// Decimals without a sign, of no more digits than are usual or than the bounds call for.
 std::string decimal_regex(Number least, Number most, const NumberRange& range) {
   int whole = kMaxDigits;
-  int places = kMaxDigits + (most > 0 ? digits_of(1 / most) : 0);
+  int places = kMaxPlaces + (most > 0 ? digits_of(1 / most) : 0);
   if (!range.integers) places = kExactDigits / 2;
   for (const Step& step : range.steps) places = std::min(places, std::max(-step.exponent, 0));
   if (!range.integers || !range.steps.empty()) whole = std::max(kExactDigits - places, 1);
@@ -173,7 +175,7 @@ Dfa magnitudes(Number least, Number most, const NumberRange& range, Effort& effo
 Dfa all_numbers(Effort& effort) {
   const std::string regex = fmt::format(
       R"(-?((0|[1-9]\d{{0,{0}}}){1}([eE][+-]?\d\d?)?|\d{1}[eE](-\d{{3}}|\+?([0-2]\d\d|30[0-7]))))",
-      kMaxDigits - 1, fmt::format(R"((\.\d{{1,{}}})?)", kMaxDigits));
+      kMaxDigits - 1, fmt::format(R"((\.\d{{1,{}}})?)", kMaxPlaces));
   return compile_regex(regex, Match::whole, effort);
 }
 

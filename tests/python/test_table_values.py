@@ -96,7 +96,7 @@ def test_numbers_keep_their_digits_in_ids(ask):
 
 
 def test_numbers_keep_their_digits_in_answers(ask, tmp_path):
-    beyond_64_bits = LONG[:20]
+    beyond_64_bits = LONG
     answer = f'{{"n":{beyond_64_bits},"list":[1.10]}}'
     scripts = {"<a>": [answer], "<b>": [answer[:-1] + ',"more":1}']}
     model = make_word_script_model(tmp_path / "model", scripts)
