@@ -16,6 +16,10 @@ void Backend::route(Pass& /*pass*/, const Routing& /*routing*/) { lacks(*this, "
 void Backend::mix_experts(Pass& /*pass*/, const ExpertMix& /*mix*/) { lacks(*this, "mix_experts"); }
 void Backend::discard_kv(KvStore& /*kv*/, BlockId /*block*/) { lacks(*this, "discard_kv"); }
 void Backend::gate(Pass& /*pass*/, const Gating& /*gating*/) { lacks(*this, "gate"); }
+void Backend::look_up(Pass& /*pass*/, const Lookup& /*lookup*/) { lacks(*this, "look_up"); }
+void Backend::soft_cap(Pass& /*pass*/, Rows& /*rows*/, int /*count*/, float /*limit*/) {
+  lacks(*this, "soft_cap");
+}
 void Backend::copy_columns(Pass& /*pass*/, const ColumnCopy& /*copy*/) {
   lacks(*this, "copy_columns");
 }
@@ -47,6 +51,14 @@ std::string_view describe(Feature feature) {
       return "recurrent layers";
     case Feature::gating:
       return "gated outputs";
+    case Feature::lookups:
+      return "embeddings for each layer";
+    case Feature::value_norms:
+      return "a norm on attention's values";
+    case Feature::learned_scales:
+      return "a scale for each layer";
+    case Feature::soft_cap:
+      return "capped logits";
     case Feature::cache_groups:
       return "a cache with groups";
   }

@@ -54,6 +54,10 @@ enum class Feature {
   experts,        ///< Backend::route and mix_experts.
   recurrence,     ///< States and their operations, copy_columns and select_outputs.
   gating,         ///< Backend::gate.
+  lookups,        ///< Backend::look_up.
+  value_norms,    ///< KvWrite::value_norm.
+  learned_scales,  ///< Scaling::learned_factor.
+  soft_cap,       ///< Backend::soft_cap.
   /// Memory that costs nothing until it is used, and Backend::discard_kv. Without it a model's
   /// cache is flat.
   cache_groups,
@@ -95,15 +99,26 @@ struct Scaling {
   Rows* output = nullptr;
   bool accumulate = false;
   int rows = 0;
+  const Vector* learned_factor = nullptr;  ///< One more factor, as a vector of one; or none.
 };
 
-/// values *= sigmoid(gates), for the first `rows` rows.
+enum class Activation { sigmoid, silu, gelu };
+
+/// values *= activation(gates), for the first `rows` rows.
 struct Gating {
   Rows* values = nullptr;
   const Rows* gates = nullptr;
   int first_gate = 0;      ///< The column at which they start.
   bool one_a_row = false;  ///< If not, each value has a gate of its own.
   int rows = 0;
+  Activation activation = Activation::sigmoid;  ///< With one gate a row, only this one.
+};
+
+/// Gives each row some columns of its token's row in a table, which stays where it is on the host.
+struct Lookup {
+  const TensorView* table = nullptr;
+  int first_column = 0;
+  Rows* output = nullptr;
 };
 
 /// Copies `width` columns of the listed rows to the first rows of `output`.
@@ -125,6 +140,7 @@ struct Routing {
   bool normalised = false;  ///< Whether the softmax is over the chosen experts alone.
   Rows* routes = nullptr;   ///< The experts' ids in rising order, and then their shares.
   int rows = 0;
+  const Vector* expert_scales = nullptr;  ///< What each expert's share is multiplied by, or none.
 };
 
 /// Sends norm(input) through each row's experts, and adds up their shares in order of id.
@@ -165,6 +181,7 @@ struct ProjectedHeads {
 struct KvWrite {
   ProjectedHeads keys;
   KvLayer cache;
+  const Vector* value_norm = nullptr;  ///< For each head, with the keys' epsilon; or none.
 };
 
 /// Each row's queries attend to all that the row sees.
@@ -247,6 +264,9 @@ class Backend {
   virtual void route(Pass& pass, const Routing& routing);
   virtual void mix_experts(Pass& pass, const ExpertMix& mix);
   virtual void gate(Pass& pass, const Gating& gating);
+  virtual void look_up(Pass& pass, const Lookup& lookup);
+  /// Makes the first `count` rows limit * tanh(rows / limit).
+  virtual void soft_cap(Pass& pass, Rows& rows, int count, float limit);
   virtual void copy_columns(Pass& pass, const ColumnCopy& copy);
   virtual void convolve(Pass& pass, const Convolution& convolution);
   virtual void run_delta_rule(Pass& pass, const DeltaRule& rule);

@@ -46,7 +46,7 @@ struct Successor {
   bool own;
 };
 
-class Lookup final : public Drafter {
+class LookupDrafter final : public Drafter {
  public:
   void propose(Budget& budget) override {
     for (int index = 0; index < std::ssize(budget.sequences()); ++index) {
@@ -202,6 +202,6 @@ class Lookup final : public Drafter {
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_lookup_drafter() { return std::make_unique<Lookup>(); }
+std::unique_ptr<Drafter> make_lookup_drafter() { return std::make_unique<LookupDrafter>(); }
 
 }  // namespace paceline

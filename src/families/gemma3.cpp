@@ -46,11 +46,7 @@ Architecture read(const Settings& settings) {
   read_local_layers(settings, model);
 
   std::vector<LayerPlan> layers = model.plan();
-  for (auto& [mixer, feed_forward] : layers) {
-    mixer.output_norm = {"post_attention_layernorm.weight", "post_attention_norm.weight"};
-    feed_forward.norm = {"pre_feedforward_layernorm.weight", "ffn_norm.weight"};
-    feed_forward.output_norm = {"post_feedforward_layernorm.weight", "post_ffw_norm.weight"};
-  }
+  std::ranges::for_each(layers, norm_outputs);
   return {model.outline, layers};
 }
 

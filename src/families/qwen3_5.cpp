@@ -79,7 +79,7 @@ Architecture read(const Settings& settings) {
   model.layers = own_layers + 1;
   std::vector<LayerPlan> layers = model.plan();
   for (int layer = 0; layer <= own_layers; ++layer) {
-    auto& [mixer, feed_forward] = layers[layer];
+    auto& [mixer, feed_forward, further] = layers[layer];
     if (layer < own_layers && !attention_layers.contains(layer))
       mixer.block = delta_net(recurrence);
     feed_forward.norm.gguf = "post_attention_norm.weight";

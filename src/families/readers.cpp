@@ -28,7 +28,7 @@ Outline read_outline(const Settings& settings) {
 AttentionSpec read_heads(const Settings& settings, int hidden_size) {
   AttentionSpec spec;
   spec.query_heads = settings.size({"num_attention_heads", "attention.head_count"}, kMaxCount);
-  spec.kv_heads = settings.integer(kKvHeads, 1, kMaxCount).value_or(spec.query_heads);
+  spec.kv_heads = settings.size_in(0, kKvHeads, kMaxCount).value_or(spec.query_heads);
   if (spec.query_heads % spec.kv_heads != 0) {
     settings.refuse(kKvHeads, "a divisor of the number of query heads");
   }
@@ -67,7 +67,8 @@ bool any_layer_has(const Settings& settings, int layers, const std::string& tens
 
 Transformer read_transformer(const Settings& settings, Key mlp_size) {
   Transformer model{.outline = read_outline(settings)};
-  model.mlp.size = settings.size(mlp_size, kMaxWidth);
+  const std::optional<int> first_size = settings.size_in(0, mlp_size, kMaxWidth);
+  model.mlp.size = first_size ? *first_size : settings.size(mlp_size, kMaxWidth);
   model.mlp.gate = read_gate(settings).value_or(Gate::silu);
   model.layers = settings.size({"num_hidden_layers", "block_count"}, kMaxCount);
   model.attention = read_heads(settings, model.outline.hidden_size);
@@ -161,6 +162,12 @@ LayerSet set_of(const std::vector<bool>& marks) {
     if (marks[layer]) set.listed.push_back(layer);
   }
   return set;
+}
+
+void norm_outputs(LayerPlan& layer) {
+  layer.mixer.output_norm = {"post_attention_layernorm.weight", "post_attention_norm.weight"};
+  layer.feed_forward.norm = {"pre_feedforward_layernorm.weight", "ffn_norm.weight"};
+  layer.feed_forward.output_norm = {"post_feedforward_layernorm.weight", "post_ffw_norm.weight"};
 }
 
 bool is_dense_layer(const Settings& settings, int layer) {

@@ -44,4 +44,7 @@ bool is_dense_layer(const Settings& settings, int layer);
 /// How many there are, and how many are chosen. None if config.json has none.
 std::optional<ExpertsSpec> read_experts(const Settings& settings, Key size, Gate gate);
 
+/// Gives a layer Gemma's norms, which come after each block as well as before it.
+void norm_outputs(LayerPlan& layer);
+
 }  // namespace paceline::families

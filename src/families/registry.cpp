@@ -71,7 +71,9 @@ void refuse_unsupported(const JsonFields& fields) {
            scheme->where(), method == nullptr ? "" : " of the kind " + excerpt(*method));
     }
   }
-  if (fields.boolean("use_bidirectional_attention").value_or(false)) {
+  // "vision" concerns only images.
+  const Json* both_ways = fields.find("use_bidirectional_attention");
+  if (both_ways != nullptr && *both_ways != false && *both_ways != "vision") {
     fields.refuse("use_bidirectional_attention", "false");
   }
 }
@@ -79,10 +81,10 @@ void refuse_unsupported(const JsonFields& fields) {
 Architecture read_with(const Family& family, const Settings& settings) {
   settings.require_usual({nullptr, "attention.causal"}, 1, "a model that does not generate text");
   settings.require_usual({nullptr, "pooling_type"}, 0, "a model that does not generate text");
-  for (const char* key : {"attn_logit_softcapping", "final_logit_softcapping"}) {
-    settings.require_usual({key, key}, 0, "soft capping");
-  }
+  constexpr Key kLogitCap = {"final_logit_softcapping", "final_logit_softcapping"};
+  settings.require_usual({"attn_logit_softcapping", "attn_logit_softcapping"}, 0, "soft capping");
   Architecture architecture = family.read(settings);
+  if (architecture.logit_cap == 0) settings.require_usual(kLogitCap, 0, "soft capping");
   architecture.family = family.model_types.front();
   if (!architecture.features.contains(Feature::experts)) {
     settings.require_usual({nullptr, "expert_count"}, 0, "a mixture of experts in this family");

@@ -11,7 +11,7 @@ namespace paceline {
 /// A model's files, mapped but not yet read.
 struct OpenModel {
   Architecture architecture;
-  std::unique_ptr<Checkpoint> checkpoint;
+  std::shared_ptr<Checkpoint> checkpoint;
 };
 
 // All of these refuse, by name, any setting that the model would be run wrongly with.

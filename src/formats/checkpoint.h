@@ -10,7 +10,7 @@
 namespace paceline {
 
 /// A model's tensors, under the names of its own format.
-class Checkpoint : public TensorSource {
+class Checkpoint : public TensorSource, public std::enable_shared_from_this<Checkpoint> {
  public:
   /// Throws if it has a tensor that is not known, and that a model should not be run without.
   virtual void refuse_others(FunctionRef<bool(const std::string& tensor)> /*is_known*/) const {}

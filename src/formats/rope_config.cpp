@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <limits>
 
 #include "formats/json_fields.h"
 #include "formats/size_limits.h"
@@ -78,6 +79,15 @@ void read_longrope(const JsonFields& fields, int context, RopeConfig& rope) {
                                       rope.original_context);
 }
 
+/// The pairs are those of the whole head, but only the first of them turn.
+void read_proportional(const JsonFields& fields, int head_size, RopeConfig& rope) {
+  const int turning = rope.size / 2;
+  rope.size = head_size;
+  rope.scaling = RopeConfig::Scaling::listed;
+  rope.short_factors.assign(turning, static_cast<float>(optional_factor(fields, "factor").value_or(1)));
+  rope.short_factors.resize(head_size / 2, std::numeric_limits<float>::infinity());
+}
+
 /// The fields that may stand either at the top of the file or beside the scaling's own.
 void read_rotation(const JsonFields& fields, int head_size, RopeConfig& rope) {
   rope.theta = fields.number("rope_theta", 2, 1e15).value_or(rope.theta);
@@ -104,11 +114,13 @@ void read_parameters(const JsonFields& fields, int head_size, int context, RopeC
     read_yarn(fields, rope);
   } else if (type == "llama3") {
     read_llama3(fields, rope);
+  } else if (type == "proportional") {
+    read_proportional(fields, head_size, rope);
   } else if (type == "linear") {
     rope.scaling = RopeConfig::Scaling::linear;
     rope.factor = required_factor(fields, "factor");
   } else if (type ? *type != "default" : fields.find("factor") != nullptr) {
-    fields.refuse(type_key, R"("default", "linear", "llama3", "yarn" or "longrope")");
+    fields.refuse(type_key, R"("default", "linear", "llama3", "yarn", "longrope" or "proportional")");
   }
   if (rope.scaling == RopeConfig::Scaling::yarn || rope.scaling == RopeConfig::Scaling::listed) {
     rope.magnitude = optional_factor(fields, "attention_factor").value_or(rope.magnitude);

@@ -44,6 +44,29 @@ std::optional<float> Settings::scale(Key key) const {
   return number(key, kLeastFactor, kMostFactor);
 }
 
+std::optional<int> Settings::size_in(int layer, Key key, int most) const {
+  if (!is_named(key)) return std::nullopt;
+  if (is_gguf()) {
+    const std::vector<double> sizes = numbers(key);
+    if (sizes.size() <= 1) return integer(key, 1, most);
+    if (layer < std::ssize(sizes) && sizes[layer] >= 1 && sizes[layer] <= most)
+      return static_cast<int>(sizes[layer]);
+    refuse(key, fmt::format("a size of up to {} for each layer", most));
+  }
+  const auto layers = json_->object("per_layer_config");
+  // The layers' numbers may be padded with zeros.
+  for (int digits = 1; layers && digits <= 4; ++digits) {
+    const auto own = layers->object(fmt::format("{:0{}}", layer, digits).c_str());
+    if (own && own->find(key.json) != nullptr) return own->integer(key.json, 1, most);
+  }
+  return integer(key, 1, most);
+}
+
+bool Settings::has(Key key) const {
+  if (!is_named(key)) return false;
+  return is_gguf() ? gguf_->first().has(prefix_ + key.gguf) : json_->find(key.json) != nullptr;
+}
+
 std::vector<double> Settings::numbers(Key key) const {
   if (!is_named(key)) return {};
   if (is_gguf()) return gguf_->first().numbers(prefix_ + key.gguf);

@@ -40,6 +40,9 @@ class Settings {
   int size(Key key, int most) const;
   /// A positive number by which something is multiplied or divided.
   std::optional<float> scale(Key key) const;
+  /// A size in one layer, where a list in GGUF or per_layer_config may give each its own.
+  std::optional<int> size_in(int layer, Key key, int most) const;
+  bool has(Key key) const;
   /// An absent list is empty. GGUF's lone value is a list of one.
   std::vector<double> numbers(Key key) const;
   /// Reads a list in config.json that says `yes` or `no`, as JSON, of each of the layers.

@@ -5,16 +5,6 @@
 #include "model/declarations.h"
 
 namespace paceline {
-namespace {
-
-Sublayer build(const SublayerPlan& plan, Declarations& declare) {
-  const int width = declare.hidden_size();
-  const VectorId norm = declare.norm(plan.norm, width);
-  return {plan.block(declare), norm, declare.norm(plan.output_norm, width), plan.scale};
-}
-
-}  // namespace
-
 std::string member_name(std::string name, int member) {
   const std::size_t place = name.find("{}");
   return place == std::string::npos ? name : name.replace(place, 2, std::to_string(member));
@@ -39,10 +29,14 @@ Architecture::Architecture(Outline outline, std::span<const LayerPlan> plans, co
   for (int layer = 0; layer < count; ++layer) {
     const std::string prefix = stem.layer_prefix + std::to_string(stem.first_layer + layer) + ".";
     Declarations declare(*this, prefix, layer, count);
-    const Sublayer mixer = build(plans[layer].mixer, declare);
+    Layer built{declare.sublayer(plans[layer].mixer)};
     last_mixed = declare.last_output();
-    layers.push_back({mixer, build(plans[layer].feed_forward, declare)});
+    built.rest.push_back(declare.sublayer(plans[layer].feed_forward));
+    for (const SublayerPlan& plan : plans[layer].further)
+      built.rest.push_back(declare.sublayer(plan));
+    layers.push_back(std::move(built));
   }
+  if (logit_cap > 0) features.insert(Feature::soft_cap);
   final_norm = Declarations(*this, "", 0, count).norm(stem.final_norm, hidden_size);
   vectors[final_norm.index].divisor = logit_divisor;
 }

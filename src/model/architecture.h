@@ -50,6 +50,7 @@ struct SublayerPlan {
 struct LayerPlan {
   SublayerPlan mixer;
   SublayerPlan feed_forward;
+  std::vector<SublayerPlan> further;  ///< Usually none.
 };
 
 /// What a model has outside its layers, and what they all share.
@@ -64,6 +65,7 @@ struct Outline {
   bool tied_embeddings = false;
   float embedding_scale = 1;
   float logit_divisor = 1;
+  float logit_cap = 0;  ///< If not 0, logits are bent by tanh to stay within it.
 };
 
 /// Of each `period` rows of a tensor, `count` from `first` on. With no period, all its rows.
@@ -145,6 +147,7 @@ using VectorId = Id<VectorSpec>;
 using RowsId = Id<RowsSpec>;
 using RopeId = Id<RopeConfig>;
 using KvId = Id<KvSpec>;
+using TableId = Id<TensorSpec>;
 using StateId = Id<StatePart>;
 
 struct Sublayer {
@@ -159,7 +162,7 @@ struct Sublayer {
 
 struct Layer {
   Sublayer mixer;
-  Sublayer feed_forward;
+  std::vector<Sublayer> rest;
 };
 
 /// Where a few layers that are no whole model have their tensors.
@@ -186,12 +189,15 @@ struct Architecture : Outline {
   // What the layers have declared, in the order in which they use it.
   std::vector<MatrixSpec> matrices;
   std::vector<VectorSpec> vectors;
+  std::vector<TensorSpec> tables;  ///< These stay in their files.
   std::vector<RowsSpec> rows;
   std::vector<RopeConfig> ropes;
   std::vector<KvSpec> keys_and_values;
   std::vector<StatePart> states;
   int log_width = 0;  ///< How many floats the layers log of each guess.
+  RowsId embedded;    ///< A copy of the first layer's input, if a block has asked for one.
   std::set<Feature> features;
+  std::set<std::string> ignored;  ///< Tensors that a checkpoint may hold in vain.
 
   /// The last mixer's output. From this matrix on, only the rows that want logits are computed.
   MatrixId last_mixed;

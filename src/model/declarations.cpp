@@ -64,15 +64,31 @@ OutputLinear Declarations::output(const TensorName& name, int inputs, bool biase
 
 VectorId Declarations::vector(const TensorName& name, std::vector<std::int64_t> shape,
                               decltype(VectorSpec::change) change) {
+  if (choose(name).empty()) return {};
   return append_to(architecture_.vectors, {.tensors = {{prefix_ + choose(name), std::move(shape)}},
                                            .change = std::move(change)});
 }
 
 VectorId Declarations::norm(const TensorName& name, int size) {
-  if (choose(name).empty()) return {};
   const VectorId id = vector(name, {size});
-  if (!is_gguf()) architecture_.vectors.back().offset = architecture_.norm_offset;
+  if (id && !is_gguf()) architecture_.vectors.back().offset = architecture_.norm_offset;
   return id;
+}
+
+VectorId Declarations::ones(int size) {
+  const auto fill = [size](std::vector<float>& values) { values.assign(size, 1); };
+  return append_to(architecture_.vectors, {.change = fill});
+}
+
+TableId Declarations::table(const TensorName& name, int width) {
+  need(Feature::lookups);
+  return append_to(architecture_.tables,
+                   {prefix_ + choose(name), {architecture_.vocabulary, width}});
+}
+
+Sublayer Declarations::sublayer(const SublayerPlan& plan) {
+  const VectorId input_norm = norm(plan.norm, hidden_size());
+  return {plan.block(*this), input_norm, norm(plan.output_norm, hidden_size()), plan.scale};
 }
 
 RowsId Declarations::rows(const RowsSpec& spec) { return share_in(architecture_.rows, spec); }

@@ -56,12 +56,25 @@ class Declarations {
   /// A bias has its weights' name, with "bias" for "weight".
   Linear linear(const Parts& parts, int inputs, bool biased, MatrixSpec spec = {});
   OutputLinear output(const TensorName& name, int inputs, bool biased, MatrixSpec spec = {});
+  // These two give none for a name that is empty.
   VectorId vector(const TensorName& name, std::vector<std::int64_t> shape,
                   decltype(VectorSpec::change) change = nullptr);
-  /// None for a name that is empty.
   VectorId norm(const TensorName& name, int size);
 
+  /// The weights of a norm that has none of its own.
+  VectorId ones(int size);
+  /// A tensor of the whole model's, with a row for each token. It is never loaded.
+  TableId table(const TensorName& name, int width);
+  void ignore(const TensorName& name) { architecture_.ignored.insert(prefix_ + choose(name)); }
+  Sublayer sublayer(const SublayerPlan& plan);
+  /// For tensors whose names have no layer in them. `prefix` is what transformers puts in front.
+  Declarations whole_model(const std::string& prefix) const {
+    return {architecture_, is_gguf() ? "" : prefix, layer_, layers_};
+  }
+
   RowsId rows(const RowsSpec& spec);
+  /// Rows that hold the first layer's input throughout a pass.
+  RowsId embedded() { return architecture_.embedded = rows({"embedded", hidden_size()}); }
   RopeId rope(const RopeConfig& config);
   KvId keys_and_values(const KvSpec& spec);
   StateId state(const StatePart& part);

@@ -68,6 +68,8 @@ class Decoder final : public Model {
                               .weights = weights_->head.get(),
                               .output = logits_.get(),
                               .rows = logit_rows});
+    if (architecture_.logit_cap > 0)
+      backend_.soft_cap(*pass_, *logits_, logit_rows, architecture_.logit_cap);
   }
 
   /// The guesses that came true become the known rows of a pass that only advances states.

@@ -49,7 +49,7 @@ std::size_t Forward::bytes(const Architecture& architecture, const ModelLimits& 
 Rows* Forward::run_layers(const Batch& batch, FunctionRef<void(int layer)> before_layer) {
   const int rows = batch.row_count();
   stream_ = residual_.get();
-  row_count_ = rows;
+  row_count_ = batch_rows_ = rows;
   logit_rows_ = batch.logit_count();
   guesses_.clear();
   for (int row = 0; log_ && row < rows; ++row) {
@@ -62,11 +62,13 @@ Rows* Forward::run_layers(const Batch& batch, FunctionRef<void(int layer)> befor
         pass_, {.input = angles.get(), .factor = magnitude, .output = angles.get(), .rows = rows});
   }
   const Architecture& architecture = weights_.architecture;
+  if (architecture.embedded)
+    backend_.scale(pass_, {.input = stream_, .output = (*this)[architecture.embedded], .rows = rows});
   for (int layer = 0; layer < architecture.layer_count(); ++layer) {
     before_layer(layer);
     run(architecture.layers[layer].mixer);
     if (row_count_ == 0) return nullptr;
-    run(architecture.layers[layer].feed_forward);
+    for (const Sublayer& sublayer : architecture.layers[layer].rest) run(sublayer);
   }
   if (keeps_every_row_) {
     before_layer(architecture.layer_count());
@@ -95,7 +97,19 @@ void Forward::recall_guesses(const GuessLog& log) {
   backend_.copy_columns(pass_, {log_.get(), guesses_, log.column, (*this)[log.rows], 0, log.width});
 }
 
-void Forward::run(const Sublayer& sublayer) {
+RowsId Forward::follow(RowsId all, RowsId logit_rows) {
+  if (stream_ == residual_.get()) return all;
+  backend_.gather_logit_rows(pass_, *(*this)[all], *(*this)[logit_rows]);
+  return logit_rows;
+}
+
+void Forward::run_within(const Sublayer& sublayer, RowsId sum, bool accumulate) {
+  const Sublayer* const outer = sublayer_;
+  run(sublayer, (*this)[sum], accumulate);
+  sublayer_ = outer;
+}
+
+void Forward::run(const Sublayer& sublayer, Rows* sum, bool accumulate) {
   sublayer_ = &sublayer;
   sublayer.block->run(*this);
   if (sublayer.adds_directly() || row_count_ == 0) return;
@@ -103,8 +117,8 @@ void Forward::run(const Sublayer& sublayer) {
                          .norm = (*this)[sublayer.output_norm],
                          .norm_epsilon = norm_epsilon(),
                          .factor = sublayer.scale,
-                         .output = stream_,
-                         .accumulate = true,
+                         .output = sum != nullptr ? sum : stream_,
+                         .accumulate = accumulate,
                          .rows = row_count_});
 }
 
@@ -120,14 +134,13 @@ void Forward::project_input(const Linear& linear, RowsId output, Gate gate) {
 }
 
 void Forward::project_output(const OutputLinear& output) {
-  Rows* input = (*this)[output.input];
+  RowsId input = output.input;
   if (output.linear.weights.index == weights_.architecture.last_mixed.index && !keeps_every_row_) {
     keep_logit_rows();
     if (row_count_ == 0) return;
-    backend_.gather_logit_rows(pass_, *input, *(*this)[output.logit_rows_of_input]);
-    input = (*this)[output.logit_rows_of_input];
+    input = follow(output.input, output.logit_rows_of_input);
   }
-  backend_.project(pass_, {.input = input,
+  backend_.project(pass_, {.input = (*this)[input],
                            .weights = (*this)[output.linear.weights].front().get(),
                            .output = this->output(),
                            .accumulate = adds_to_output(),

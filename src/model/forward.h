@@ -36,6 +36,7 @@ class Forward {
   Backend& backend() const { return backend_; }
   Pass& pass() const { return pass_; }
   int row_count() const { return row_count_; }
+  int batch_rows() const { return batch_rows_; }  ///< `row_count` may have shrunk from it.
   float norm_epsilon() const { return weights_.architecture.norm_epsilon; }
 
   // An id that is none gives null.
@@ -47,12 +48,18 @@ class Forward {
   /// Each row's rotations.
   const Rows* operator[](RopeId id) const { return id ? ropes_[id.index].angles.get() : nullptr; }
   const CachedLayer& operator[](KvId id) const { return caches_[id]; }
+  const TensorView* operator[](TableId id) const { return &weights_.tables[id.index]; }
   StatePlace operator[](StateId id) const { return caches_[id]; }
 
   /// output = linear(norm(residual)).
   void project_input(const Linear& linear, RowsId output, Gate gate = Gate::silu);
   /// Ends a block with the product of the rows that it has filled.
   void project_output(const OutputLinear& output);
+
+  /// From rows for the whole batch, gives those that still go through the layers.
+  RowsId follow(RowsId all, RowsId logit_rows);
+  /// Runs a sublayer that has an output norm on this block's input, and gives its output to `sum`.
+  void run_within(const Sublayer& sublayer, RowsId sum, bool accumulate);
 
   /// Keeps the guesses' rows for Block::replay, which gets back those that came true.
   void log_guesses(const GuessLog& log);
@@ -71,7 +78,8 @@ class Forward {
     std::unique_ptr<Rows> angles;
   };
 
-  void run(const Sublayer& sublayer);
+  /// With no `sum`, its output goes to the residual.
+  void run(const Sublayer& sublayer, Rows* sum = nullptr, bool accumulate = true);
   void keep_logit_rows();
 
   Backend& backend_;
@@ -89,6 +97,7 @@ class Forward {
   // The pass at hand.
   const Sublayer* sublayer_ = nullptr;
   Rows* stream_ = nullptr;  ///< One of the two residuals.
+  int batch_rows_ = 0;
   int row_count_ = 0;
   int logit_rows_ = 0;
   std::vector<int> guesses_;  ///< Their rows in the batch; or in a replay, in the log.

@@ -66,6 +66,7 @@ class WeightLoader {
         weights.bytes += stored_bytes(ElementType::f32, count_of(require(tensor)));
       }
     }
+    for (const TensorSpec& table : architecture.tables) weights.tables.push_back(require(table));
     const auto add = [&](const MatrixSpec& spec) {
       std::size_t total = 0;
       for (int member = 0; member < members_of(spec); ++member) {
@@ -231,7 +232,7 @@ Weights load_weights(Backend& backend, const Architecture& architecture,
   if (is_whole) {
     const std::string drafter = fmt::format("blk.{}.", architecture.layer_count());
     checkpoint.refuse_others([&](const std::string& tensor) {
-      return loader.used().contains(tensor) ||
+      return loader.used().contains(tensor) || architecture.ignored.contains(tensor) ||
              (architecture.prediction_layer && tensor.starts_with(drafter));
     });
   }
@@ -246,6 +247,7 @@ Weights load_weights(Backend& backend, const Architecture& architecture,
                     checkpoint.name(), head.name));
   }
 
+  if (!weights.tables.empty()) weights.checkpoint = checkpoint.shared_from_this();
   for (const VectorSpec& spec : stored.vectors) weights.vectors.push_back(loader.vector(spec));
   for (const MatrixSpec& spec : stored.matrices) weights.matrices.push_back(loader.matrices(spec));
   if (!is_whole) return weights;

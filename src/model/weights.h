@@ -17,6 +17,8 @@ struct Weights {
   // In the order of the architecture's lists. A lone matrix is a bank of one.
   std::vector<Bank> matrices;
   std::vector<std::unique_ptr<Vector>> vectors;
+  std::vector<TensorView> tables;
+  std::shared_ptr<const Checkpoint> checkpoint;  ///< Kept only for the tables.
 
   std::size_t bytes = 0;
   // The parts of `bytes` that a step need not read whole.

@@ -91,7 +91,7 @@ std::vector<Architecture> configs() {
     model.mlp.bias = true;
     model.mlp.gate = Gate::gelu;
     std::vector<LayerPlan> layers = model.plan();
-    for (auto& [mixer, feed_forward] : layers) {
+    for (auto& [mixer, feed_forward, further] : layers) {
       mixer.output_norm = {"after_attention_norm.weight"};
       feed_forward.output_norm = {"after_mlp_norm.weight"};
     }

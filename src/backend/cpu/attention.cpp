@@ -24,10 +24,14 @@ class PagedAttention::Layer {
   void store(const Task& task) const {
     const HeadCache cache = cache_of(task.head);
     const ProjectedHeads& keys = attention_.write->keys;
+    ProjectedHeads values = keys;
+    values.first_head += heads();
+    values.norm = attention_.write->value_norm;
     const auto [first_row, end_row] = rows_to_store(task);
     for (int row = first_row; row < end_row; ++row) {
       NormedHead key;
-      kernels_.store(normed(keys, row, task.head, key), input(keys, row, heads() + task.head),
+      NormedHead value;
+      kernels_.store(normed(keys, row, task.head, key), normed(values, row, task.head, value),
                      rotation(keys, row), cache, slot(row));
     }
   }

@@ -27,6 +27,11 @@ struct CpuPass : Pass {
 
 const Batch& batch_of(Pass& pass) { return *static_cast<CpuPass&>(pass).batch; }
 
+TokenId token_of(Pass& pass, int row) {
+  const TokenId token = batch_of(pass).rows()[row].token;
+  return token < 0 ? (*static_cast<CpuPass&>(pass).picks)[pick_of_token(token)].token : token;
+}
+
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const BackendOptions& options)
@@ -92,11 +97,9 @@ class CpuBackend final : public Backend {
   }
 
   void embed(Pass& pass, const Matrix& table, Rows& output) override {
-    const CpuPicks& picks = *static_cast<CpuPass&>(pass).picks;
     const CpuRows& target = on_cpu(output);
     threads_.run(batch_of(pass).row_count(), [&](int row, int /*thread*/) {
-      const TokenId token = batch_of(pass).rows()[row].token;
-      on_cpu(table).unpack(token < 0 ? picks[pick_of_token(token)].token : token, target.row(row));
+      on_cpu(table).unpack(token_of(pass, row), target.row(row));
       // Whoever had this row before may have left NaN in its padding.
       std::fill(target.row(row) + target.width(), target.row(row + 1), 0.0F);
     });
@@ -136,12 +139,14 @@ class CpuBackend final : public Backend {
 
   void scale(Pass& /*pass*/, const Scaling& scaling) override {
     const CpuRows& input = on_cpu(*scaling.input);
+    const float* const learned = data_or_null(scaling.learned_factor);
+    const float factor = learned == nullptr ? scaling.factor : scaling.factor * *learned;
     threads_.run(scaling.rows, [&](int row, int /*thread*/) {
       isa_.kernels.scale({.input = input.row(row),
                           .width = input.width(),
                           .norm = data_or_null(scaling.norm),
                           .norm_epsilon = scaling.norm_epsilon,
-                          .factor = scaling.factor,
+                          .factor = factor,
                           .accumulate = scaling.accumulate,
                           .output = on_cpu(*scaling.output).row(row)});
     });
@@ -155,11 +160,37 @@ class CpuBackend final : public Backend {
     threads_.run(gating.rows, [&](int row, int /*thread*/) {
       const float* const gates = on_cpu(*gating.gates).row(row) + gating.first_gate;
       if (!gating.one_a_row)
-        return isa_.kernels.gate(values.row(row), gates, values.width(), false);
+        return isa_.kernels.gate(values.row(row), gates, values.width(), gating.activation);
       isa_.kernels.scale({.input = values.row(row),
                           .width = values.width(),
                           .factor = static_cast<float>(portable_sigmoid(*gates)),
                           .output = values.row(row)});
+    });
+  }
+
+  void look_up(Pass& pass, const Lookup& lookup) override {
+    const CpuRows& output = on_cpu(*lookup.output);
+    const TensorView& table = *lookup.table;
+    // Only whole units can be decoded.
+    const int unit = format_of(table.type).unit_elements;
+    const int skipped = lookup.first_column % unit;
+    const std::size_t offset = stored_bytes(table.type, lookup.first_column - skipped);
+    threads_.run(batch_of(pass).row_count(), [&](int row, int /*thread*/) {
+      std::vector<float> units(round_up(skipped + output.width(), unit));
+      read_floats(table.type, table.row(token_of(pass, row)) + offset, units.size(), units.data());
+      std::copy_n(units.begin() + skipped, output.width(), output.row(row));
+      std::fill(output.row(row) + output.width(), output.row(row + 1), 0.0F);
+    });
+  }
+
+  void soft_cap(Pass& /*pass*/, Rows& rows, int count, float limit) override {
+    constexpr int kPiece = 16384;
+    const CpuRows& values = on_cpu(rows);
+    const int pieces = divide_up(values.width(), kPiece);
+    threads_.run(count * pieces, [&](int task, int /*thread*/) {
+      const int first = task % pieces * kPiece;
+      isa_.kernels.soft_cap(values.row(task / pieces) + first,
+                            std::min(kPiece, values.width() - first), limit);
     });
   }
 

@@ -103,7 +103,7 @@ void DeltaScan::finish(const DeltaRule& rule, int row, int head, float* values) 
                   .factor = 1,
                   .output = values});
   kernels_.gate(values, on_cpu(*rule.gates).row(row) + rule.first_gate + column, rule.value_size,
-                /*by_silu=*/true);
+                Activation::silu);
   std::copy_n(values, rule.value_size, on_cpu(*rule.output).row(row) + column);
 }
 

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <span>
 
+#include "backend/backend.h"
 #include "backend/cpu/layout.h"
-#include "backend/recurrence.h"
 #include "base/tensor_view.h"
 
 // The inner loops, as a table that each instruction set fills. Threads and memory are the callers'.
@@ -160,8 +160,9 @@ struct Kernels {
   /// Widens `count` elements, a multiple of kLanes.
   void (*widen)(ElementType type, const std::byte* elements, int count, float* output);
   void (*scale)(const ScaleJob& job);
-  /// Multiplies whole vectors of values by the sigmoid, or else the SiLU, of `count` gates.
-  void (*gate)(float* values, const float* gates, int count, bool by_silu);
+  /// Multiplies whole vectors of values by an activation of `count` gates.
+  void (*gate)(float* values, const float* gates, int count, Activation activation);
+  void (*soft_cap)(float* values, int count, float limit);  ///< Of whole vectors.
   void (*convolve)(const ConvolutionJob& job);
   void (*advance_delta)(const DeltaJob& job);
 

@@ -23,7 +23,7 @@ inline constexpr int kPanelVectors = kPanelWidth / kLanes;
 inline constexpr int kTileRows = 8;
 /// Inputs are padded with zeros to whole blocks, and a quantised block shares one scale.
 inline constexpr int kInputBlock = CodedBlock::kSize;
-inline constexpr int kMaxHeadSize = 256;
+inline constexpr int kMaxHeadSize = 512;
 /// Attention is summed in runs of this many positions, counted from the sequence's start.
 inline constexpr int kSegmentTokens = 256;
 

@@ -43,6 +43,10 @@ void route(const Routing& routing, ThreadPool& threads) {
     float* const routes = on_cpu(*routing.routes).row(row);
     route_row(std::span(scores.row(row), routing.experts), routing.normalised,
               std::span(routes, routing.chosen), routes + routing.chosen);
+    const float* const scales = data_or_null(routing.expert_scales);
+    for (int choice = 0; scales != nullptr && choice < routing.chosen; ++choice) {
+      routes[routing.chosen + choice] *= scales[static_cast<int>(routes[choice])];
+    }
   });
 }
 

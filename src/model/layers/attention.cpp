@@ -12,15 +12,24 @@ class SelfAttention final : public Block {
   SelfAttention(const AttentionSpec& spec, Declarations& declare)
       : query_heads_(spec.query_heads),
         scale_(spec.scale.value_or(1 / std::sqrt(static_cast<float>(spec.head_size)))),
-        cache_(
-            declare.keys_and_values({spec.kv_heads, spec.head_size, spec.window, spec.qkv_bias})) {
+        writes_(!spec.borrowed_cache),
+        cache_(writes_ ? declare.keys_and_values(
+                             {spec.kv_heads, spec.head_size, spec.window, spec.qkv_bias})
+                       : KvId{*spec.borrowed_cache}) {
     const int queries = spec.query_heads * spec.head_size;
-    const int keys = spec.kv_heads * spec.head_size;
+    const int keys = writes_ ? spec.kv_heads * spec.head_size : 0;
+    const TensorName key_norm = {"self_attn.k_norm.weight", "attn_k_norm.weight"};
     const int interleaved = spec.interleaved_in_gguf ? spec.head_size : 0;
     Parts apart = {{{"self_attn.q_proj.weight", "attn_q.weight"}, queries, interleaved},
                    {{"self_attn.k_proj.weight", "attn_k.weight"}, keys, interleaved},
                    {{"self_attn.v_proj.weight", "attn_v.weight"}, keys}};
     const Parts fused = {{{"self_attn.qkv_proj.weight", "attn_qkv.weight"}, queries + 2 * keys}};
+    if (!writes_) {
+      for (const TensorName& name : {apart[1].name, apart[2].name, key_norm}) declare.ignore(name);
+      apart.resize(1);
+    } else if (spec.values_from_keys) {
+      apart[2] = apart[1];
+    }
     if (spec.gated) {
       declare.need(Feature::gating);
       const Parts halves =
@@ -33,7 +42,11 @@ class SelfAttention final : public Block {
     heads_ = declare.rows({"heads", (spec.gated ? 2 : 1) * queries + 2 * keys});
     if (spec.head_norms) {
       query_norm_ = declare.norm({"self_attn.q_norm.weight", "attn_q_norm.weight"}, spec.head_size);
-      key_norm_ = declare.norm({"self_attn.k_norm.weight", "attn_k_norm.weight"}, spec.head_size);
+      if (writes_) key_norm_ = declare.norm(key_norm, spec.head_size);
+    }
+    if (spec.value_norm) {
+      declare.need(Feature::value_norms);
+      value_norm_ = declare.ones(spec.head_size);
     }
     if (spec.rope) rope_ = declare.rope(*spec.rope);
     output_ = declare.output({"self_attn.o_proj.weight", "attn_output.weight"}, queries,
@@ -47,14 +60,14 @@ class SelfAttention final : public Block {
                             forward.norm_epsilon()};
     };
     const auto& [cache, window] = forward[cache_];
-    const KvWrite write{heads_from(query_heads_, key_norm_), cache};
+    const KvWrite write{heads_from(query_heads_, key_norm_), cache, forward[value_norm_]};
     forward.backend().attend(forward.pass(), {.queries = heads_from(0, query_norm_),
                                               .query_heads = query_heads_,
                                               .cache = cache,
                                               .scale = scale_,
                                               .window = window,
                                               .output = forward[output_.input],
-                                              .write = &write});
+                                              .write = writes_ ? &write : nullptr});
     if (first_gate_) {
       forward.backend().gate(forward.pass(), {.values = forward[output_.input],
                                               .gates = forward[heads_],
@@ -67,12 +80,14 @@ class SelfAttention final : public Block {
  private:
   int query_heads_;
   float scale_;
+  bool writes_;
   KvId cache_;
   Linear qkv_;
   RowsId heads_;  ///< Of the queries, the keys, the values and any gates.
   std::optional<int> first_gate_;
   VectorId query_norm_;
   VectorId key_norm_;
+  VectorId value_norm_;
   RopeId rope_;
   OutputLinear output_;
 };

@@ -1,5 +1,7 @@
 #include "model/layers/experts.h"
 
+#include <cmath>
+
 #include "model/forward.h"
 
 namespace paceline {
@@ -18,6 +20,10 @@ class Experts final : public Block {
     }
     // A router is tiny, and a small error in it swaps one whole expert for another.
     router_ = {declare.matrix({scorers}, hidden, {.precision = MatrixSpec::Precision::f32})};
+    router_norm_ = declare.vector(spec.router_norm, {hidden}, [hidden](std::vector<float>& norm) {
+      for (float& weight : norm) weight /= std::sqrt(static_cast<float>(hidden));
+    });
+    expert_scales_ = declare.vector(spec.expert_scales, {spec.count});
     const Parts apart = {{{"mlp.experts.{}.gate_proj.weight", "ffn_gate_exps.weight"}, spec.size},
                          {{"mlp.experts.{}.up_proj.weight", "ffn_up_exps.weight"}, spec.size}};
     const Parts fused = {{{spec.gate_up_name, "ffn_gate_up_exps.weight"}, 2 * spec.size}};
@@ -34,7 +40,14 @@ class Experts final : public Block {
   }
 
   void run(Forward& forward) const override {
-    forward.project_input(router_, scores_);
+    forward.backend().project(forward.pass(),
+                              {.input = forward.input(),
+                               .norm = router_norm_ ? forward[router_norm_] : forward.input_norm(),
+                               .norm_epsilon = forward.norm_epsilon(),
+                               .weights = forward[router_.weights].front().get(),
+                               .output = forward[scores_],
+                               .rows = forward.row_count(),
+                               .bias = forward[router_.bias]});
     // It reads the input before the others add to that.
     if (shared_gate_up_.weights) forward.project_input(shared_gate_up_, shared_down_.input, gate_);
     forward.backend().route(forward.pass(), {.scores = forward[scores_],
@@ -42,7 +55,8 @@ class Experts final : public Block {
                                              .chosen = chosen_,
                                              .normalised = normalised_,
                                              .routes = forward[routes_],
-                                             .rows = forward.row_count()});
+                                             .rows = forward.row_count(),
+                                             .expert_scales = forward[expert_scales_]});
     forward.backend().mix_experts(forward.pass(), {.input = forward.input(),
                                                    .norm = forward.input_norm(),
                                                    .norm_epsilon = forward.norm_epsilon(),
@@ -89,6 +103,8 @@ class Experts final : public Block {
   bool normalised_;
   Gate gate_;
   Linear router_;
+  VectorId router_norm_;
+  VectorId expert_scales_;
   MatrixId gate_up_;
   MatrixId down_;
   Linear shared_gate_up_;

@@ -67,17 +67,7 @@ NamedPreTokenizer find_pre_tokenizer(const gguf::File& file) {
   file.refuse(key, fmt::format("a supported pre-tokenizer ({})", fmt::join(known, ", ")));
 }
 
-/// Returns whether such a tokenizer adds BOS by default.
-bool read_byte_level(const gguf::File& file, TokenizerSpec& spec) {
-  const NamedPreTokenizer named = find_pre_tokenizer(file);
-  if (named.composes) spec.normalizer.steps.emplace_back(NormalForm::nfc);
-  for (const std::string& split : named.splits) {
-    spec.pre_tokenizer.steps.emplace_back(PreTokenizer::Split{Pattern::regex(split)});
-  }
-  spec.pre_tokenizer.steps.emplace_back(PreTokenizer::ToByteAlphabet{});
-  spec.spelling.byte_alphabet = true;
-  spec.bpe.ignore_merges = named.takes_whole_words;
-
+void read_merges(const gguf::File& file, TokenizerSpec& spec) {
   const char* const key = "tokenizer.ggml.merges";
   if (!file.has(key)) file.refuse(key, "a list of merges");
   for (const std::string_view merge : file.strings(key)) {
@@ -89,6 +79,19 @@ bool read_byte_level(const gguf::File& file, TokenizerSpec& spec) {
     spec.bpe.merges.push_back(merge.substr(0, space));
     spec.bpe.merges.push_back(merge.substr(space + 1));
   }
+}
+
+/// Returns whether such a tokenizer adds BOS by default.
+bool read_byte_level(const gguf::File& file, TokenizerSpec& spec) {
+  const NamedPreTokenizer named = find_pre_tokenizer(file);
+  if (named.composes) spec.normalizer.steps.emplace_back(NormalForm::nfc);
+  for (const std::string& split : named.splits) {
+    spec.pre_tokenizer.steps.emplace_back(PreTokenizer::Split{Pattern::regex(split)});
+  }
+  spec.pre_tokenizer.steps.emplace_back(PreTokenizer::ToByteAlphabet{});
+  spec.spelling.byte_alphabet = true;
+  spec.bpe.ignore_merges = named.takes_whole_words;
+  read_merges(file, spec);
   return named.adds_bos;
 }
 
@@ -116,14 +119,13 @@ std::vector<std::uint32_t> ranks_by_score(const gguf::File& file,
   return ranks;
 }
 
-void read_sentence_piece(const gguf::File& file, const std::vector<gguf::Token>& tokens,
-                         TokenizerSpec& spec) {
+/// All of SentencePiece but the order of its merges.
+void read_sentence_piece(const gguf::File& file, TokenizerSpec& spec) {
   const std::string space = "\u2581";
   const bool pads = file.boolean("tokenizer.ggml.add_space_prefix").value_or(true);
   if (pads) spec.normalizer.steps.emplace_back(Normalizer::Prepend{space});
   spec.normalizer.steps.emplace_back(Normalizer::Replace{Pattern::literal(" "), space});
   spec.spelling = {.byte_tokens = true, .space = space, .pads_with_space = pads};
-  spec.bpe.ranks = ranks_by_score(file, tokens);
   spec.bpe.byte_fallback = true;
   spec.bpe.fuse_unknown = true;
   // The file does not say that Phi-3's own tokens swallow the white space after them.
@@ -163,9 +165,13 @@ GgufTokenizer read_gguf_tokenizer(const gguf::File& file) {
   if (const auto model = file.string("tokenizer.ggml.model"); model == "gpt2") {
     adds_bos = read_byte_level(file, spec);
   } else if (model == "llama") {
-    read_sentence_piece(file, tokens, spec);
+    read_sentence_piece(file, spec);
+    spec.bpe.ranks = ranks_by_score(file, tokens);
+  } else if (model == "gemma4") {
+    read_sentence_piece(file, spec);
+    read_merges(file, spec);
   } else {
-    file.refuse("tokenizer.ggml.model", "a supported tokenizer (gpt2, llama)");
+    file.refuse("tokenizer.ggml.model", "a supported tokenizer (gpt2, llama, gemma4)");
   }
 
   const auto name = [&](const char* role, const char* variable) {

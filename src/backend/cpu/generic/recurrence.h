@@ -1,16 +1,8 @@
 #pragma once
 
-#include "backend/cpu/generic/vector_math.h"
+#include "backend/cpu/generic/scaling.h"
 
 namespace paceline::cpu {
-
-/// The vector at `index` of `count` floats, with zeros past their end.
-template <class F>
-inline F load_within(const float* values, int index, int count) {
-  if (index + kLanes <= count) return F::load(values + index);
-  const F zero = F::splat(0);
-  return index < count ? keep_first(count - index, F::load(values + index), zero) : zero;
-}
 
 template <class F>
 inline float dot_product(const float* a, const float* b, int count) {
@@ -19,15 +11,6 @@ inline float dot_product(const float* a, const float* b, int count) {
     total = fma(load_within<F>(a, i, count), load_within<F>(b, i, count), total);
   }
   return sum(total);
-}
-
-template <class F>
-void gate_values(float* values, const float* gates, int count, bool by_silu) {
-  for (int i = 0; i < count; i += kLanes) {
-    const F x = load_within<F>(gates, i, count);
-    const F divisor = F::splat(1) + power_of_two(x * F::splat(-std::numbers::log2e_v<float>));
-    (F::load(values + i) * ((by_silu ? x : F::splat(1)) / divisor)).store(values + i);
-  }
 }
 
 template <class F>

@@ -52,6 +52,7 @@ Kernels kernel_table() {
           .widen = widen<F>,
           .scale = scale_row<F>,
           .gate = gate_values<F>,
+          .soft_cap = soft_cap<F>,
           .convolve = convolve_row<F>,
           .advance_delta = advance_delta<F>,
           .chunk_maxima = chunk_maxima<F>,

@@ -52,6 +52,11 @@ inline F power_of_two(F x) {
 }
 
 template <class F>
+inline F sigmoid(F x) {
+  return F::splat(1) / (F::splat(1) + power_of_two(x * F::splat(-std::numbers::log2e_v<float>)));
+}
+
+template <class F>
 inline F silu(F x) {
   return x / (F::splat(1) + power_of_two(x * F::splat(-std::numbers::log2e_v<float>)));
 }
