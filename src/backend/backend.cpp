@@ -57,6 +57,8 @@ std::string_view describe(Feature feature) {
       return "a norm on attention's values";
     case Feature::learned_scales:
       return "a scale for each layer";
+    case Feature::sinks:
+      return "attention sinks";
     case Feature::soft_cap:
       return "capped logits";
     case Feature::cache_groups:

@@ -40,7 +40,12 @@ enum class Fusion {
 };
 
 /// The f of a gated matrix.
-enum class Gate { silu, gelu };
+enum class Gate {
+  silu,
+  gelu,
+  /// gpt-oss's whole product: g * sigmoid(1.702 g) * (u + 1), with g at most 7, and u within ±7.
+  clamped,
+};
 
 /// Backend::select_outputs takes this many at a time.
 inline constexpr int kOutputRun = 32;
@@ -57,6 +62,7 @@ enum class Feature {
   lookups,        ///< Backend::look_up.
   value_norms,    ///< KvWrite::value_norm.
   learned_scales,  ///< Scaling::learned_factor.
+  sinks,          ///< Attention::sinks.
   soft_cap,       ///< Backend::soft_cap.
   /// Memory that costs nothing until it is used, and Backend::discard_kv. Without it a model's
   /// cache is flat.
@@ -88,6 +94,7 @@ struct Projection {
   int rows = 0;
   const Vector* bias = nullptr;  ///< One for each output of each tensor, in their order; or none.
   Gate gate = Gate::silu;
+  int first_bias = 0;  ///< Where in `bias` they start.
 };
 
 /// output = factor * norm(input), for the first `rows` rows. The two may be the same.
@@ -158,6 +165,9 @@ struct ExpertMix {
   Rows* output = nullptr;  ///< It may be `input`.
   bool accumulate = false;
   int rows = 0;
+  // A run of equal length for each expert, or none.
+  const Vector* gate_up_bias = nullptr;
+  const Vector* down_bias = nullptr;
 };
 
 /// Where one layer's keys and values are.
@@ -194,6 +204,8 @@ struct Attention {
   Rows* output = nullptr;
   /// A write to the same cache that comes first, if any. That is quicker than `store_kv`.
   const KvWrite* write = nullptr;
+  /// For each query head, the score of a position that has no value; or none.
+  const Vector* sinks = nullptr;
 };
 
 /// The operations that a model is written in.

@@ -1,6 +1,7 @@
 #include "base/coded_block.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "base/half.h"
@@ -37,7 +38,11 @@ void add_split_nibbles(const std::uint8_t* bytes, CodedBlock& block) {
 }
 
 void decode_single(const ElementFormat& format, const std::uint8_t* bytes, CodedBlock& block) {
-  block.scale = take<std::uint16_t>(bytes);
+  if (format.has_exponent()) {
+    block.exponent = take<std::uint8_t>(bytes);
+  } else {
+    block.scale = take<std::uint16_t>(bytes);
+  }
   if (format.minimum) block.minimum = take<std::uint16_t>(bytes);
   if (format.bits == 8) {
     std::memcpy(block.codes, bytes, sizeof block.codes);
@@ -102,10 +107,11 @@ void decode_iq4_xs(const std::uint8_t* bytes, CodedBlock* blocks) {
 
 void CodedBlock::to_floats(ElementType type, float* weights) const {
   const ElementFormat& format = format_of(type);
-  const float unit = f16_to_float(scale);
+  const auto table = values_of(format.table);
+  const float unit = format.has_exponent() ? std::ldexp(1.0F, exponent - 128) : f16_to_float(scale);
   const float constant = f16_to_float(minimum) * static_cast<float>(minimum_multiplier);
   for (int i = 0; i < kSize; ++i) {
-    const int value = format.table ? kNonLinearValues[codes[i]] : codes[i] - format.bias;
+    const int value = format.has_table() ? table[codes[i]] : codes[i] - format.bias;
     const int half = i / kHalf;
     weights[i] = unit * static_cast<float>(multipliers[half]) * static_cast<float>(value);
     if (format.minimum) weights[i] += constant;

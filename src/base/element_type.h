@@ -21,9 +21,13 @@ enum class ElementType {
   q6_k,
   iq4_nl,
   iq4_xs,
+  mxfp4,
 };
 
-inline constexpr int kElementTypes = 13;
+inline constexpr int kElementTypes = 14;
+
+/// What the 16 codes of a format stand for, where they are not evenly spaced.
+enum class CodeTable { none, non_linear, e2m1 };
 
 /// All the block formats say the same kind of thing about each 32 weights: see CodedBlock.
 struct ElementFormat {
@@ -32,9 +36,15 @@ struct ElementFormat {
   int unit_bytes;
   int bits;
   int bias = 0;          ///< A code stands for itself less this,
-  bool table = false;    ///< or for its entry in kNonLinearValues.
+  CodeTable table = CodeTable::none;  ///< or for its entry in this.
   bool minimum = false;  ///< Whether a block adds a constant to its weights.
   int multipliers = 0;   ///< For each block. With any, 8 blocks share their scale and minimum.
+
+  constexpr bool has_table() const { return table != CodeTable::none; }
+  /// Whether a block's scale is one byte, a power of two, in place of an f16.
+  constexpr bool has_exponent() const { return table == CodeTable::e2m1; }
+  /// What a block keeps of its own scale.
+  constexpr int scale_bytes() const { return multipliers > 0 ? multipliers : has_exponent() ? 1 : 2; }
 };
 
 inline constexpr ElementFormat kElementFormats[kElementTypes] = {
@@ -43,14 +53,15 @@ inline constexpr ElementFormat kElementFormats[kElementTypes] = {
     {"BF16", 1, 2, 16},
     {"Q8_0", 32, 34, 8, 128},
     {"Q4_0", 32, 18, 4, 8},
-    {"Q4_1", 32, 20, 4, 0, false, true},
+    {"Q4_1", 32, 20, 4, 0, CodeTable::none, true},
     {"Q5_0", 32, 22, 5, 16},
-    {"Q5_1", 32, 24, 5, 0, false, true},
-    {"Q4_K", 256, 144, 4, 0, false, true, 1},
-    {"Q5_K", 256, 176, 5, 0, false, true, 1},
-    {"Q6_K", 256, 210, 6, 32, false, false, 2},
-    {"IQ4_NL", 32, 18, 4, 0, true},
-    {"IQ4_XS", 256, 136, 4, 0, true, false, 1},
+    {"Q5_1", 32, 24, 5, 0, CodeTable::none, true},
+    {"Q4_K", 256, 144, 4, 0, CodeTable::none, true, 1},
+    {"Q5_K", 256, 176, 5, 0, CodeTable::none, true, 1},
+    {"Q6_K", 256, 210, 6, 32, CodeTable::none, false, 2},
+    {"IQ4_NL", 32, 18, 4, 0, CodeTable::non_linear},
+    {"IQ4_XS", 256, 136, 4, 0, CodeTable::non_linear, false, 1},
+    {"MXFP4", 32, 17, 4, 0, CodeTable::e2m1},
 };
 
 constexpr const ElementFormat& format_of(ElementType type) {

@@ -18,6 +18,7 @@ struct Family {
   /// What transformers takes for the keys that a config.json leaves out, as JSON.
   std::string defaults;
   Architecture (*read)(const Settings& settings);
+  std::string_view quantisation;  ///< The quant_method that its checkpoints may have, if any.
 };
 
 }  // namespace paceline::families

@@ -53,7 +53,7 @@ const Family& family_of(const gguf::File& file) {
   file.refuse(key, fmt::format("a supported architecture ({})", fmt::join(names, ", ")));
 }
 
-void refuse_unsupported(const JsonFields& fields) {
+void refuse_unsupported(const JsonFields& fields, const Family& family) {
   if (const Json* classes = fields.find("architectures")) {
     const auto generates_text = [](const Json& item) {
       const std::string name = item.is_string() ? item.get<std::string>() : "";
@@ -65,6 +65,7 @@ void refuse_unsupported(const JsonFields& fields) {
   }
   for (const char* key : {"quantization_config", "quantization"}) {
     if (const auto scheme = fields.object(key)) {
+      if (!family.quantisation.empty() && scheme->string("quant_method") == family.quantisation) continue;
       const Json* method = scheme->find("quant_method");
       fail(ErrorKind::bad_model,
            "{}: quantised checkpoints{} are not supported; give the model in f32, f16 or bf16",
@@ -100,10 +101,10 @@ Architecture read_architecture(const std::filesystem::path& folder) {
   const Json json = read_json_file(path);
   const JsonFields file(json, path);
   const families::Family& family = families::family_of(file);
-  families::refuse_unsupported(file);
+  families::refuse_unsupported(file, family);
   const bool is_multimodal = file.string("model_type") != family.model_types.front();
   const auto text = is_multimodal ? file.object("text_config") : std::nullopt;
-  if (text) families::refuse_unsupported(*text);
+  if (text) families::refuse_unsupported(*text, family);
 
   // A null in the file is not the same as a key that is left out, so it replaces a default too.
   Json whole = parse_json(family.defaults, family.model_types.front());

@@ -34,6 +34,14 @@ class SafetensorsCheckpoint final : public Checkpoint {
     return find_stored("model.language_model" + tensor.substr(tensor.find('.')));
   }
 
+  const std::byte* require_bytes(const std::string& tensor,
+                                 const std::vector<std::int64_t>& shape) const override {
+    for (const auto& [file_name, file] : files_) {
+      if (file.contains(tensor)) return file.bytes_of(tensor, shape);
+    }
+    return Checkpoint::require_bytes(tensor, shape);
+  }
+
  private:
   std::optional<TensorView> find_stored(const std::string& tensor) const {
     if (index_.empty()) return files_.at(kWeightsFile).find(tensor);
@@ -53,6 +61,11 @@ class SafetensorsCheckpoint final : public Checkpoint {
 };
 
 }  // namespace
+
+const std::byte* Checkpoint::require_bytes(const std::string& tensor,
+                                           const std::vector<std::int64_t>& /*shape*/) const {
+  fail(ErrorKind::bad_model, "{} has no tensor {}", name(), tensor);
+}
 
 std::unique_ptr<Checkpoint> open_safetensors(const std::filesystem::path& folder) {
   return std::make_unique<SafetensorsCheckpoint>(folder);

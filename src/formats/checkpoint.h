@@ -12,6 +12,9 @@ namespace paceline {
 /// A model's tensors, under the names of its own format.
 class Checkpoint : public TensorSource, public std::enable_shared_from_this<Checkpoint> {
  public:
+  /// Throws unless the tensor is there, is of bytes, and has this shape.
+  virtual const std::byte* require_bytes(const std::string& tensor,
+                                         const std::vector<std::int64_t>& shape) const;
   /// Throws if it has a tensor that is not known, and that a model should not be run without.
   virtual void refuse_others(FunctionRef<bool(const std::string& tensor)> /*is_known*/) const {}
 };

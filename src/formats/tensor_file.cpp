@@ -1,5 +1,7 @@
 #include "formats/tensor_file.h"
 
+#include <fmt/format.h>
+
 #include <bit>
 #include <cstring>
 #include <utility>
@@ -22,6 +24,7 @@ std::optional<ElementType> element_type_named(const std::string& dtype) {
 }  // namespace
 
 std::int64_t TensorFile::bytes_per_element(const std::string& dtype) {
+  if (dtype == "U8") return 1;
   if (dtype == "I64") return sizeof(std::int64_t);
   const std::optional<ElementType> type = element_type_named(dtype);
   return type ? static_cast<std::int64_t>(element_bytes(*type)) : 0;
@@ -47,6 +50,16 @@ std::optional<TensorView> TensorFile::find(const std::string& tensor) const {
          excerpt(entry.dtype));
   }
   return TensorView{*type, entry.shape, entry.bytes.data()};
+}
+
+const std::byte* TensorFile::bytes_of(const std::string& tensor,
+                                      const std::vector<std::int64_t>& shape) const {
+  const Entry& entry = tensors_.at(tensor);
+  if (entry.dtype != "U8" || entry.shape != shape) {
+    fail(ErrorKind::bad_model, "{}: tensor {} must be U8 of the shape [{}], but is {} of [{}]", name_,
+         tensor, fmt::join(shape, ", "), excerpt(entry.dtype), fmt::join(entry.shape, ", "));
+  }
+  return entry.bytes.data();
 }
 
 std::optional<std::vector<std::int64_t>> TensorFile::find_integers(

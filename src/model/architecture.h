@@ -75,11 +75,19 @@ struct RowSlice {
   int count = 0;
 };
 
+/// How a stack of matrices lies in its file.
+enum class StackForm {
+  plain,
+  transposed,   ///< Each matrix has a row for each input.
+  mxfp4_apart,  ///< Its codes are the bytes of NAME_blocks, and its exponents those of NAME_scales.
+};
+
 struct TensorSpec {
   std::string name;
   std::vector<std::int64_t> shape;
   int interleaved_rows = 0;  ///< As in TensorView.
   RowSlice slice;
+  StackForm form = StackForm::plain;
 
   std::int64_t rows() const {
     return slice.period == 0 ? shape[0] : shape[0] / slice.period * slice.count;

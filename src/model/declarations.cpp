@@ -62,11 +62,17 @@ OutputLinear Declarations::output(const TensorName& name, int inputs, bool biase
           rows({.purpose = "output", .width = inputs, .only_logit_rows = true})};
 }
 
-VectorId Declarations::vector(const TensorName& name, std::vector<std::int64_t> shape,
+VectorId Declarations::vector(const TensorName& name, const std::vector<std::int64_t>& shape,
                               decltype(VectorSpec::change) change) {
-  if (choose(name).empty()) return {};
-  return append_to(architecture_.vectors, {.tensors = {{prefix_ + choose(name), std::move(shape)}},
-                                           .change = std::move(change)});
+  return choose(name).empty() ? VectorId() : vectors({choose(name)}, shape, std::move(change));
+}
+
+VectorId Declarations::vectors(const std::vector<std::string>& names,
+                               const std::vector<std::int64_t>& shape,
+                               decltype(VectorSpec::change) change) {
+  VectorSpec spec{.change = std::move(change)};
+  for (const std::string& name : names) spec.tensors.push_back({prefix_ + name, shape});
+  return append_to(architecture_.vectors, std::move(spec));
 }
 
 VectorId Declarations::norm(const TensorName& name, int size) {
@@ -113,7 +119,7 @@ TensorSpecs Declarations::tensors_of(const Parts& parts, int inputs) const {
     tensors.push_back({prefix_ + choose(part.name),
                        {part.outputs, inputs},
                        architecture_.is_gguf ? part.interleaved_in_gguf : 0,
-                       part.slice});
+                       part.slice, part.form});
   }
   return tensors;
 }

@@ -14,6 +14,7 @@ struct Part {
   /// If not 0, GGUF stores each run of this many outputs with its two halves interleaved.
   int interleaved_in_gguf = 0;
   RowSlice slice;  ///< If only some of its outputs are meant.
+  StackForm form = StackForm::plain;  ///< In any other, a gated matrix's two parts alternate by row.
 };
 
 using Parts = std::vector<Part>;
@@ -57,10 +58,13 @@ class Declarations {
   Linear linear(const Parts& parts, int inputs, bool biased, MatrixSpec spec = {});
   OutputLinear output(const TensorName& name, int inputs, bool biased, MatrixSpec spec = {});
   // These two give none for a name that is empty.
-  VectorId vector(const TensorName& name, std::vector<std::int64_t> shape,
+  VectorId vector(const TensorName& name, const std::vector<std::int64_t>& shape,
                   decltype(VectorSpec::change) change = nullptr);
   VectorId norm(const TensorName& name, int size);
 
+  /// Tensors of one shape, by their names in this checkpoint's format, joined end to end.
+  VectorId vectors(const std::vector<std::string>& names, const std::vector<std::int64_t>& shape,
+                   decltype(VectorSpec::change) change);
   /// The weights of a norm that has none of its own.
   VectorId ones(int size);
   /// A tensor of the whole model's, with a row for each token. It is never loaded.

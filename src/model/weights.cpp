@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "backend/fusion.h"
+#include "model/stacks.h"
 #include "options/precisions.h"
 #include "support/error.h"
 
@@ -27,7 +28,7 @@ std::size_t tensor_bytes(const TensorView& matrix) {
 std::vector<TensorView> halves_of(const TensorView& matrix) {
   std::vector<TensorView> halves = {matrix, matrix};
   for (TensorView& half : halves) half.shape[0] /= 2;
-  halves[1].data += tensor_bytes(halves[0]);
+  if (matrix.data != nullptr) halves[1].data += tensor_bytes(halves[0]);
   return halves;
 }
 
@@ -70,7 +71,7 @@ class WeightLoader {
     const auto add = [&](const MatrixSpec& spec) {
       std::size_t total = 0;
       for (int member = 0; member < members_of(spec); ++member) {
-        const Source matrix = source(spec, member);
+        const Source matrix = source(spec, member, /*with_data=*/false);
         total += bytes_of(matrix);
         if (!matrix.requantised || !weights.warnings.empty()) continue;
         weights.warnings.push_back(
@@ -91,7 +92,7 @@ class WeightLoader {
   Bank matrices(const MatrixSpec& spec) {
     Bank bank;
     for (int member = 0; member < members_of(spec); ++member) {
-      const Source matrix = source(spec, member);
+      const Source matrix = source(spec, member, /*with_data=*/true);
       bank.push_back(backend_.load_matrix(matrix.tensors, spec.fusion, matrix.type));
     }
     return bank;
@@ -118,6 +119,7 @@ class WeightLoader {
     std::vector<TensorView> tensors;
     WeightType type;
     bool requantised = false;
+    std::vector<std::byte> copy;  ///< What the tensors show, if that is not the checkpoint.
   };
 
   static std::size_t count_of(const TensorView& tensor) {
@@ -132,7 +134,7 @@ class WeightLoader {
 
   const TensorSpecs& layout_of(const MatrixSpec& spec) const {
     const auto found = std::ranges::find_if(spec.layouts, [&](const TensorSpecs& layout) {
-      return checkpoint_.find(member_name(layout.front().name, 0)).has_value();
+      return layout.front().form != StackForm::mxfp4_apart && checkpoint_.find(member_name(layout.front().name, 0)).has_value();
     });
     return found == spec.layouts.end() ? spec.layouts.front() : *found;
   }
@@ -148,14 +150,25 @@ class WeightLoader {
     return stack;
   }
 
-  Source source(const MatrixSpec& spec, int member) {
+  Source source(const MatrixSpec& spec, int member, bool with_data) {
     Source matrix{.type = matrix_type(spec, type_)};
     for (const TensorSpec& tensor : layout_of(spec)) {
+      if (tensor.form != StackForm::plain) {
+        const OddStack stack(checkpoint_, tensor, spec.bank);
+        if (with_data) matrix.copy = stack.copy(member, spec.fusion == Fusion::gated);
+        matrix.tensors.emplace_back(stack.matrix()).data = matrix.copy.data();
+        continue;
+      }
       std::ranges::copy(pieces_of(member_of(spec, tensor, member), tensor.slice),
                         std::back_inserter(matrix.tensors));
     }
     if (spec.fusion == Fusion::gated && matrix.tensors.size() == 1) {
       matrix.tensors = halves_of(matrix.tensors[0]);
+    }
+    // Such a model was trained for these very values, and they take less room than q4.
+    if (matrix.tensors[0].type == ElementType::mxfp4 &&
+        (type_ == WeightType::q8 || type_ == WeightType::q4)) {
+      matrix.type = WeightType::stored;
     }
     matrix.requantised =
         matrix.type == WeightType::stored && !can_fuse_as_stored(matrix.tensors, spec.fusion);

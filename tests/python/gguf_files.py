@@ -84,6 +84,7 @@ class Family:
     steps: tuple[Callable, ...] = ()
     more_settings: Callable = lambda config: {}
     """Gives values for the writer's `add_NAME` methods, beside those of `_settings`."""
+    more_tensors: Callable = lambda config: {}
 
 
 FAMILIES = {
@@ -108,9 +109,12 @@ def from_folder(folder, store=None, pre="gpt-2"):
     """
     config = AutoConfig.from_pretrained(folder).get_text_config()
     family = FAMILIES[config.model_type]
-    scaling, rope_tensors = _rope_scaling(config)
+    # Where layers differ, these start from the first one's settings.
+    first = config.per_layer_config[0] if config.is_heterogeneous else config
+    scaling, rope_tensors = _rope_scaling(first)
+    rope_tensors |= family.more_tensors(config)
     writer = gguf.GGUFWriter(None, family.architecture)
-    for name, value in (_settings(config) | scaling | family.more_settings(config)).items():
+    for name, value in (_settings(first) | scaling | family.more_settings(config)).items():
         if value is not None:
             getattr(writer, f"add_{name}")(value)
     keys = _keys_of(writer) | vocabulary_keys(folder, pre, config.vocab_size)
@@ -257,6 +261,9 @@ def random_tensor(kind, shape, rng):
         return kind, gguf.quantize(rng.normal(0, 0.08, shape).astype(np.float32), kind)
     weights, size = gguf.GGML_QUANT_SIZES[kind]
     blocks = rng.integers(256, size=(math.prod(shape) // weights, size), dtype=np.uint8)
+    if kind == Type.MXFP4:
+        blocks[:, 0] = rng.integers(120, 123, len(blocks))
+        return kind, blocks.reshape(*shape[:-1], -1)
     # A second scale, where there is one, centres the weights.
     second = {Type.Q4_1: -7.5, Type.Q5_1: -15.5, Type.Q4_K: 7.5, Type.Q5_K: 15.5}.get(kind)
 

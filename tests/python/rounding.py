@@ -154,7 +154,7 @@ class _RoundedInputs(TorchFunctionMode):
         return matrix.untyped_storage().data_ptr()
 
     def __torch_function__(self, function, _types, arguments=(), options=None):
-        if function is torch.nn.functional.linear:
+        if function in (torch.nn.functional.linear, torch.Tensor.matmul):
             inputs, matrix, *others = arguments
             if rounding := self._roundings.get(self._storage(matrix)):
                 arguments = (_apply(rounding, inputs), matrix, *others)
@@ -170,9 +170,9 @@ class Expectation:
 
 
 def stays_in_f32(name):
-    """Routers, and the small parts of a recurrent layer."""
-    parts = r"gate|router(\.layer)?|shared_expert_gate|conv1d|in_proj_(a|b|ba)"
-    return re.search(rf"\.({parts})\.weight$", name) is not None
+    """Routers, experts' biases, and the small parts of a recurrent layer."""
+    parts = r"gate|router(\.layer|\.proj)?|shared_expert_gate|conv1d|in_proj_(a|b|ba)"
+    return re.search(rf"\.({parts})\.weight$|_bias$", name) is not None
 
 
 def choose_every_expert(folder):
@@ -183,7 +183,7 @@ def choose_every_expert(folder):
     """
     config = json.loads((folder / "config.json").read_text())
     if experts := config.get("num_local_experts") or config.get("num_experts"):
-        edit_json(folder / "config.json", num_experts_per_tok=experts)
+        edit_json(folder / "config.json", num_experts_per_tok=experts, top_k_experts=experts)
     return folder
 
 
@@ -213,6 +213,10 @@ def expect_quantised(folder, tokens, weights):
     """For `--weights q8` or `q4`, with `--kv-type q8`."""
     model, matrices = load_with_matrices(folder)
     for name, matrix in matrices.items():
+        if "embed_tokens_per_layer" in name:  # It stays in its file.
+            continue
+        if model.config.model_type == "gpt_oss" and ".experts." in name:
+            matrix = matrix.mT
         at_8_bits = weights == "q8" or _stays_at_8_bits(model, name, matrix)
         matrix.copy_(_apply(round_q8 if at_8_bits else round_q4, matrix))
     return expect(model, tokens, dict.fromkeys(matrices.values(), round_span_inputs))

@@ -14,6 +14,8 @@ from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
 from commands import run_batch
+from gemma4 import GEMMA4, UNIFIED
+from gpt_oss import GPT_OSS
 from hybrids import HYBRIDS
 from oracle import oracle_logprobs
 from rounding import choose_every_expert, expect_quantised, round_q4
@@ -104,7 +106,11 @@ CASES = {
         "smollm3",
         {"num_hidden_layers": 3, "no_rope_layer_interval": 2, "pad_token_id": 0},
     ),
-} | HYBRIDS
+    "gemma4-unified": UNIFIED,
+    **HYBRIDS,
+    **GEMMA4,
+    **GPT_OSS,
+}
 
 
 def errors(paceline, folder, tokens, expected, *flags):

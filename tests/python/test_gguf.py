@@ -13,7 +13,9 @@ import torch
 from safetensors.torch import load_file, save_file
 
 from commands import run, run_batch
+from gemma4 import GEMMA4
 from gguf_files import QUANTISABLE_TYPES, Type, from_folder, quantised_to, random_tensor
+from gpt_oss import GPT_OSS
 from oracle import logprobs_of, oracle_logprobs
 from rounding import (
     MARGIN,
@@ -30,7 +32,7 @@ EXACT = ["--weights", "f32", "--kv-type", "f32", "--threads", "1"]
 PROMPT = random.Random(0).choices(range(3, 290), k=600)
 TYPE_NAMES = [
     *(kind.name for kind in QUANTISABLE_TYPES),
-    *("Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"),
+    *("Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"),
 ]
 # Rows are whole units of the largest blocks.
 WIDE = {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 8, "head_dim": 32}
@@ -70,6 +72,8 @@ FAMILIES = {
         GRANITE | {"head_dim": 12, "attention_multiplier": 0.2, "num_local_experts": 5},
     ),
     "smollm3": ("smollm3", {"num_hidden_layers": 5, "pad_token_id": 0}),
+    **GEMMA4,
+    **GPT_OSS,
 }
 
 
@@ -134,7 +138,8 @@ def assert_it_runs_as_decoded(paceline, folder, store, scratch):
     assert error < bound
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+# gpt-oss's blocks run along its experts' columns, and have their own tests.
+@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in GPT_OSS])
 def test_each_family_in_blocks(paceline, tmp_path, name):
     model_type, settings = FAMILIES[name]
     folder = save_family(tmp_path / "model", model_type, settings | WHOLE_BLOCKS)

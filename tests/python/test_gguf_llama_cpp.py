@@ -27,6 +27,8 @@ tools, *folders = sys.argv[1:]
 sys.path[:0] = [tools, tools + "/gguf-py"]
 import conversion.base
 conversion.base.TextModel.get_vocab_base_pre = lambda self, tokenizer: "gpt-2"
+import conversion.gemma
+conversion.gemma.Gemma4Model.set_vocab = conversion.base.TextModel._set_vocab_gpt2
 for folder in folders:
     sys.argv[1:] = [folder, "--outtype", "f32", "--outfile", folder + ".gguf"]
     runpy.run_path(tools + "/convert_hf_to_gguf.py", run_name="__main__")
@@ -66,7 +68,7 @@ def test_the_other_tests_lay_tensors_out_as_the_converter_does(converted, tmp_pa
         np.testing.assert_allclose(values, theirs[tensor], rtol=1e-5, err_msg=tensor)
 
 
-@pytest.mark.parametrize("name", [*TYPE_NAMES[1:], "Q4_K_S", "Q5_K_S"])
+@pytest.mark.parametrize("name", [*TYPE_NAMES[1:-1], "Q4_K_S", "Q5_K_S"])
 def test_each_type_from_the_quantiser(paceline, converted, tmp_path, name):
     path, model = tmp_path / "a.gguf", from_folder(converted / "wide")
     succeed(LLAMA_CPP / "build" / "bin" / "llama-quantize", converted / "wide.gguf", path, name, 1)
@@ -77,7 +79,7 @@ def test_each_type_from_the_quantiser(paceline, converted, tmp_path, name):
     assert logprobs(paceline, path, *EXACT) == pytest.approx(expected, abs=1e-5)
 
 
-@pytest.mark.parametrize("name", ["llama-bpe", "qwen2", "qwen35", "refact", "starcoder"])
+@pytest.mark.parametrize("name", ["gemma-4", "llama-bpe", "qwen2", "qwen35", "refact", "starcoder"])
 def test_recorded_ids_of_its_vocabularies(build_dir, name):
     with text_driver(build_dir) as driver:
         assert_recorded_ids(driver, LLAMA_CPP / "models" / f"ggml-vocab-{name}.gguf")

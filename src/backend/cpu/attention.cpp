@@ -104,11 +104,13 @@ class PagedAttention::Layer {
   }
 
   void finish(const Task& task, const Mixture* totals) const {
+    const float* const sinks = data_or_null(attention_.sinks);
     const HeadCache cache = cache_of(task.head);
     for (int query = 0; query < task.queries; ++query) {
       const auto [row, head] = locate(task, query);
       const int column = head * cache.size;
-      kernels_.finish(totals[query / kTileRows], query % kTileRows, cache,
+      kernels_.finish(totals[query / kTileRows], query % kTileRows,
+ sinks == nullptr ? nullptr : sinks + head, cache,
                       on_cpu(*attention_.output).row(row) + column);
     }
   }

@@ -45,6 +45,7 @@ void PanelColumn::for_each_scale(int index, Block& block, Move move) const {
   std::byte* const scales = blocks_ + index * layout_.size + layout_.scales;
   std::byte* const minima = blocks_ + index * layout_.size + layout_.minima;
   std::byte* const group = groups_ + index / CodedBlock::kGroup * layout_.group_size;
+  if (format_.has_exponent()) return move(block.exponent, scales + column_);
   const bool grouped = format_.multipliers > 0;
   move(block.scale, (grouped ? group : scales) + 2 * column_);
   for (int half = 0; grouped && half < 2; ++half) {

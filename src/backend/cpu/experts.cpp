@@ -15,9 +15,10 @@ void ExpertMixer::mix(const ExpertMix& mix) {
                .norm = mix.norm,
                .norm_epsilon = mix.norm_epsilon,
                .output = mix.gated,
+               .bias = mix.gate_up_bias,
                .gate = mix.gate},
               mix.input);
-  project_all(*mix.down, {.input = mix.gated, .output = mix.routed}, nullptr);
+  project_all(*mix.down, {.input = mix.gated, .output = mix.routed, .bias = mix.down_bias}, nullptr);
 
   const CpuRows& output = on_cpu(*mix.output);
   threads_.run(mix.rows, [&](int row, int /*thread*/) {
@@ -66,6 +67,8 @@ void ExpertMixer::project_all(const Bank& experts, Projection projection, const 
     if (places_of(id) == 0) continue;
     projection.weights = experts[id].get();
     projection.rows = places_of(id);
+    if (projection.bias != nullptr)
+      projection.first_bias = static_cast<int>(on_cpu(*projection.bias).size() / experts.size() * id);
     const int first_place = ends_[id] - projection.rows;
     const ProjectionTasks tasks(projection, first_place, memory);
     groups_.push_back({first_place, projection.rows, tiles, products, tasks});

@@ -29,9 +29,10 @@ struct PrepareJob {
 enum class Epilogue {
   store,
   add,
-  // With these two, a panel's first 16 columns gate its last 16.
+  // With these, a panel's first 16 columns gate its last 16.
   silu_gate,
   gelu_gate,
+  clamped_gate,
 };
 
 /// The most rows in a ProductJob: enough to hide fetching its panel, few enough to stay in cache.
@@ -114,7 +115,9 @@ struct AttentionKernels {
   void (*mix_segment)(const SegmentJob& job, Mixture& mixture);
   /// Adds the next segment to `total`.
   void (*merge)(Mixture& total, const Mixture& next, int count, int width);
-  void (*finish)(const Mixture& total, int query, const HeadCache& cache, float* output);
+  /// `sink` is a score, or null.
+  void (*finish)(const Mixture& total, int query, const float* sink, const HeadCache& cache,
+                 float* output);
 };
 
 /// Some channels of one row. Reads and writes whole vectors.

@@ -36,7 +36,7 @@ constexpr int panel_index(int term, int column, int pack) {
 ///
 /// A block has 8 steps of 4 codes for each column. Codes of 8 bits take a step each. Narrower codes
 /// lie two steps together, as low and high nibbles, with any further bits after all the nibbles.
-/// Then come the columns' scales and minima: f16, or bytes that multiply those of the group.
+/// Then come the columns' scales and minima: f16, exponents, or multiples of the group's.
 struct BlockLayout {
   static constexpr int kSteps = kInputBlock / 4;
   static constexpr int kStepBytes = kPanelWidth * 4;
@@ -50,7 +50,7 @@ struct BlockLayout {
   constexpr explicit BlockLayout(const ElementFormat& format)
       : high_bits(kStepBytes * (format.bits == 8 ? 8 : 4)),
         scales(kStepBytes * format.bits),
-        minima(scales + kPanelWidth * (format.multipliers > 0 ? format.multipliers : 2)),
+        minima(scales + kPanelWidth * format.scale_bytes()),
         size(minima + (format.minimum ? kPanelWidth * (format.multipliers > 0 ? 1 : 2) : 0)),
         group_size(format.multipliers > 0 ? 2 * kPanelWidth * (format.minimum ? 2 : 1) : 0) {}
 

@@ -15,6 +15,7 @@ Epilogue epilogue_of(const Projection& projection) {
   if (!on_cpu(*projection.weights).gated()) {
     return projection.accumulate ? Epilogue::add : Epilogue::store;
   }
+  if (projection.gate == Gate::clamped) return Epilogue::clamped_gate;
   return projection.gate == Gate::silu ? Epilogue::silu_gate : Epilogue::gelu_gate;
 }
 
@@ -74,7 +75,7 @@ void ProjectionTasks::multiply(int product) const {
                      .rows = end_row - row,
                      .blocks = matrix.blocks(),
                      .panel = weights,
-                     .bias = bias == nullptr ? nullptr : bias + first_output,
+                     .bias = bias == nullptr ? nullptr : bias + projection_.first_bias + first_output,
                      .bias_step = matrix.gated() ? output.width() : kLanes,
                      .epilogue = epilogue_of(projection_),
                      .output = output.row(first_row_ + row) + first_output,

@@ -11,7 +11,7 @@ namespace {
 /// A GGUF keeps one of its model's EOS ids, so the others are known by their spelling.
 constexpr std::string_view kEndsOfTurn[] = {"<|im_end|>", "<|endoftext|>",   "<|eot_id|>",
                                             "<|eom_id|>", "<|end_of_text|>", "<end_of_turn>",
-                                            "<eos>",      "<|end|>", "<turn|>", "<|tool_response>"};
+                                            "<eos>",      "<|end|>", "<turn|>", "<|tool_response>", "<|return|>", "<|call|>"};
 
 }  // namespace
 
@@ -61,6 +61,10 @@ GenerationConfig read_generation_config(const File& file) {
     const auto [spelling, type] = tokens[id];
     const bool is_added = type == TokenType::control || type == TokenType::user_defined;
     if (is_added && std::ranges::count(kEndsOfTurn, spelling) > 0) add_eos(id);
+  }
+  // In gpt-oss's format, it ends only one message of a turn.
+  if (std::ranges::count(tokens, "<|return|>", &Token::spelling) > 0) {
+    std::erase_if(config.eos_tokens, [&](TokenId id) { return tokens[id].spelling == "<|end|>"; });
   }
   config.temperature = file.number("general.sampling.temp", 0, 1e6);
   config.top_k = file.integer("general.sampling.top_k", -1, std::numeric_limits<int>::max());

@@ -48,6 +48,10 @@ class SelfAttention final : public Block {
       declare.need(Feature::value_norms);
       value_norm_ = declare.ones(spec.head_size);
     }
+    if (spec.sinks) {
+      declare.need(Feature::sinks);
+      sinks_ = declare.vector({"self_attn.sinks", "attn_sinks.weight"}, {spec.query_heads});
+    }
     if (spec.rope) rope_ = declare.rope(*spec.rope);
     output_ = declare.output({"self_attn.o_proj.weight", "attn_output.weight"}, queries,
                              spec.output_bias);
@@ -67,7 +71,8 @@ class SelfAttention final : public Block {
                                               .scale = scale_,
                                               .window = window,
                                               .output = forward[output_.input],
-                                              .write = writes_ ? &write : nullptr});
+                                              .write = writes_ ? &write : nullptr,
+ .sinks = forward[sinks_]});
     if (first_gate_) {
       forward.backend().gate(forward.pass(), {.values = forward[output_.input],
                                               .gates = forward[heads_],
@@ -88,6 +93,7 @@ class SelfAttention final : public Block {
   VectorId query_norm_;
   VectorId key_norm_;
   VectorId value_norm_;
+  VectorId sinks_;
   RopeId rope_;
   OutputLinear output_;
 };

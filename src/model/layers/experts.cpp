@@ -19,19 +19,13 @@ class Experts final : public Block {
       declare_shared(declare, spec.shared_size);
     }
     // A router is tiny, and a small error in it swaps one whole expert for another.
-    router_ = {declare.matrix({scorers}, hidden, {.precision = MatrixSpec::Precision::f32})};
+    router_ = declare.linear(scorers, hidden, spec.biased, {.precision = MatrixSpec::Precision::f32});
     router_norm_ = declare.vector(spec.router_norm, {hidden}, [hidden](std::vector<float>& norm) {
       for (float& weight : norm) weight /= std::sqrt(static_cast<float>(hidden));
     });
     expert_scales_ = declare.vector(spec.expert_scales, {spec.count});
-    const Parts apart = {{{"mlp.experts.{}.gate_proj.weight", "ffn_gate_exps.weight"}, spec.size},
-                         {{"mlp.experts.{}.up_proj.weight", "ffn_up_exps.weight"}, spec.size}};
-    const Parts fused = {{{spec.gate_up_name, "ffn_gate_up_exps.weight"}, 2 * spec.size}};
-    gate_up_ = declare.matrix({apart, fused}, hidden,
-                              {.fusion = Fusion::gated, .bank = spec.count, .chosen = chosen_});
-    const Parts each = {{{"mlp.experts.{}.down_proj.weight", ""}, hidden}};
-    const Parts stacked = {{{spec.down_name, "ffn_down_exps.weight"}, hidden}};
-    down_ = declare.matrix({each, stacked}, spec.size, {.bank = spec.count, .chosen = chosen_});
+    declare_banks(spec, declare);
+    if (spec.biased) declare_biases(spec, declare);
 
     scores_ = declare.rows({"scores", spec.count + static_cast<int>(scorers.size()) - 1});
     routes_ = declare.rows({"routes", 2 * chosen_});
@@ -68,11 +62,49 @@ class Experts final : public Block {
                                                    .gated = forward[gated_],
                                                    .output = forward.output(),
                                                    .accumulate = forward.adds_to_output(),
-                                                   .rows = forward.row_count()});
+                                                   .rows = forward.row_count(),
+                                                   .gate_up_bias = forward[gate_up_bias_],
+                                                   .down_bias = forward[down_bias_]});
     if (shared_gate_up_.weights) add_shared(forward);
   }
 
  private:
+  void declare_banks(const ExpertsSpec& spec, Declarations& declare) {
+    const int hidden = declare.hidden_size();
+    const Parts apart = {{{"mlp.experts.{}.gate_proj.weight", "ffn_gate_exps.weight"}, spec.size},
+                         {{"mlp.experts.{}.up_proj.weight", "ffn_up_exps.weight"}, spec.size}};
+    const Part fused = {{spec.gate_up_name, "ffn_gate_up_exps.weight"}, 2 * spec.size};
+    const Part each = {{"mlp.experts.{}.down_proj.weight", ""}, hidden};
+    const Part stacked = {{spec.down_name, "ffn_down_exps.weight"}, hidden};
+    const auto layouts = [&](const Parts& usual, const Part& stack) -> std::vector<Parts> {
+      if (!spec.biased || declare.is_gguf()) return {usual, {stack}};
+      return {{{.name = stack.name, .outputs = stack.outputs, .form = StackForm::mxfp4_apart}},
+              {{.name = stack.name, .outputs = stack.outputs, .form = StackForm::transposed}}};
+    };
+    gate_up_ = declare.matrix(layouts(apart, fused), hidden,
+                              {.fusion = Fusion::gated, .bank = count_, .chosen = chosen_});
+    down_ = declare.matrix(layouts({each}, stacked), spec.size, {.bank = count_, .chosen = chosen_});
+  }
+
+  void declare_biases(const ExpertsSpec& spec, Declarations& declare) {
+    down_bias_ = declare.vector({spec.down_name + "_bias", "ffn_down_exps.bias"},
+                                {count_, declare.hidden_size()});
+    // An expert's run is its gate's biases, and then its up's. GGUF has a tensor for each of the
+    // two, and transformers has them alternate.
+    const auto regroup = [size = spec.size, apart = declare.is_gguf()](std::vector<float>& biases) {
+      const std::vector<float> stored = biases;
+      for (std::size_t i = 0; i < biases.size(); ++i) {
+        const std::size_t place = i / (2 * size) * size + i % size;
+        const std::size_t part = i / size % 2;
+        biases[i] = stored[apart ? part * stored.size() / 2 + place : 2 * place + part];
+      }
+    };
+    gate_up_bias_ =
+        declare.is_gguf()
+            ? declare.vectors({"ffn_gate_exps.bias", "ffn_up_exps.bias"}, {count_, spec.size}, regroup)
+            : declare.vectors({spec.gate_up_name + "_bias"}, {count_, 2 * spec.size}, regroup);
+  }
+
   void declare_shared(Declarations& declare, int size) {
     declare.need(Feature::gating);
     const Parts parts = {{{"mlp.shared_expert.gate_proj.weight", "ffn_gate_shexp.weight"}, size},
@@ -107,6 +139,8 @@ class Experts final : public Block {
   VectorId expert_scales_;
   MatrixId gate_up_;
   MatrixId down_;
+  VectorId gate_up_bias_;
+  VectorId down_bias_;
   Linear shared_gate_up_;
   OutputLinear shared_down_;
   RowsId scores_;

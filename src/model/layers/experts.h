@@ -11,6 +11,8 @@ struct ExpertsSpec {
   Gate gate = Gate::silu;
   bool normalised = true;  ///< Whether the chosen experts' shares are scaled to add up to 1.
   int shared_size = 0;  ///< If not 0, one more expert takes every token, behind a gate of its own.
+  /// Whether the router and the experts have biases. Their stacks are then as gpt-oss has them.
+  bool biased = false;
   /// If named, the router has a norm of its own, and the root of the width divides its input.
   TensorName router_norm;
   TensorName expert_scales;  ///< If named, they multiply each expert's share.

@@ -6,9 +6,10 @@
 
 namespace paceline::cpu {
 
+template <CodeTable kTable>
 inline constexpr auto kBiasedTable = [] {
-  std::array<std::uint8_t, std::size(kNonLinearValues)> table{};
-  for (std::size_t i = 0; i < table.size(); ++i) table[i] = kNonLinearValues[i] + InputBlock::kBias;
+  std::array<std::uint8_t, 16> table{};
+  for (std::size_t i = 0; i < table.size(); ++i) table[i] = values_of(kTable)[i] + InputBlock::kBias;
   return table;
 }();
 
@@ -20,7 +21,7 @@ struct BlockMatrix : ByteInputs<F> {
   using Job = TileProduct;
   static constexpr ElementFormat kFormat = format_of(kType);
   static constexpr BlockLayout kLayout = BlockLayout(kFormat);
-  using Quads = AnyQuads<kFormat.table ? 8 : kFormat.bits>;
+  using Quads = AnyQuads<kFormat.has_table() ? 8 : kFormat.bits>;
 
   /// There are many formats, and half the kernels will do.
   static constexpr int kRowStep = 2;
@@ -51,7 +52,7 @@ struct BlockMatrix : ByteInputs<F> {
   [[gnu::always_inline]] static Quads load_quads(const std::byte* codes, int step) {
     constexpr int kExtraBits = kFormat.bits - 4;
     const I low = load_codes<I, kFormat.bits>(codes, step);
-    if constexpr (kFormat.table) return Quads(look_up(kBiasedTable.data(), low));
+    if constexpr (kFormat.has_table()) return Quads(look_up(kBiasedTable<kFormat.table>.data(), low));
     if constexpr (kExtraBits % 4 == 0) return Quads(low);
     const I high =
         I::load(codes + kLayout.high_bits + step * kExtraBits / 8 * BlockLayout::kStepBytes);
@@ -62,6 +63,10 @@ struct BlockMatrix : ByteInputs<F> {
 
   /// A block's scales or minima: `offset` says which in the block, and `shared` in the group.
   static F load_scales(const Cursor& at, int vector, int offset, int shared) {
+    if constexpr (kFormat.has_exponent()) {
+      const I exponents = I::load_signed_bytes(at.scales + offset + vector * kLanes);
+      return as_floats((exponents & I::splat(0xff)) << 23) * F::splat(0.5F);
+    }
     if constexpr (kFormat.multipliers == 0)
       return F::load_f16(at.scales + offset + 2 * vector * kLanes);
     return F::load_f16(at.group + 2 * (shared * kPanelWidth + vector * kLanes)) *
@@ -70,7 +75,7 @@ struct BlockMatrix : ByteInputs<F> {
 
   /// What cancels the codes' bias in one run.
   static std::int32_t offset_of(const InputBlock& inputs, int row, int run) {
-    constexpr int kBias = kFormat.table ? InputBlock::kBias : kFormat.bias;
+    constexpr int kBias = kFormat.has_table() ? InputBlock::kBias : kFormat.bias;
     const std::int32_t first = kRuns == 1 ? inputs.offsets[row] : inputs.first_half_offsets[row];
     // In 64 bits, because a borrowed row may hold anything.
     const auto offset =
@@ -92,7 +97,7 @@ struct BlockMatrix : ByteInputs<F> {
     Prefetcher ahead = job.lookahead->take(kRows * kVectors, job.blocks * kLines);
 
     for (int index = 0, blocks = job.blocks; index < blocks; ++index) {
-      const Cursor at = {block + 4 * column, block + (kFormat.multipliers > 0 ? 1 : 2) * column,
+      const Cursor at = {block + 4 * column, block + kFormat.scale_bytes() / kRuns * column,
                          panel + index / CodedBlock::kGroup * kLayout.group_size + 2 * column,
                          inputs};
       PACELINE_UNROLL

@@ -116,10 +116,15 @@ void add_query(const float* query, Rotation rotation, float scale, const HeadCac
 }
 
 template <class Format>
-void finish_head(const Mixture& total, int query, const HeadCache& cache, float* output) {
+void finish_head(const Mixture& total, int query, const float* sink, const HeadCache& cache, float* output) {
   using F = typename Format::Floats;
   const int growth = Format::kQuantised ? spread_growth(cache.width) : 1;
-  const F factor = F::splat(1 / (total.sums[query] * static_cast<float>(growth)));
+  F weight = F::splat(total.sums[query]);
+  if (sink != nullptr) {
+    const float exponent = *sink * std::numbers::log2e_v<float> - total.maxima[query];
+    weight = weight + power_of_two(F::splat(exponent));
+  }
+  const F factor = F::splat(1) / (weight * F::splat(static_cast<float>(growth)));
   alignas(64) HeadBuffer head;
   for (int i = 0; i < cache.width; i += kLanes) {
     (F::load(total.values[query] + i) * factor).store(head + i);

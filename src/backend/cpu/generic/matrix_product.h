@@ -67,6 +67,11 @@ inline void finish_row(const ProductJob& job, int row, const float* sums) {
   }
   if (job.epilogue == Epilogue::silu_gate) return (silu(first) * second).store(output);
   if (job.epilogue == Epilogue::gelu_gate) return (gelu(first) * second).store(output);
+  if (job.epilogue == Epilogue::clamped_gate) {
+    const F gate = min(F::splat(7), first);
+    const F up = clamp(second, -7, 7) + F::splat(1);
+    return (gate * sigmoid(gate * F::splat(1.702F)) * up).store(output);
+  }
   if (job.epilogue == Epilogue::add) {
     first = F::load(output) + first;
     second = F::load(output + kLanes) + second;
