@@ -12,6 +12,12 @@ namespace {
 class SafetensorsCheckpoint final : public Checkpoint {
  public:
   explicit SafetensorsCheckpoint(const std::filesystem::path& folder) : folder_(folder) {
+    if (path_exists(folder / "adapter_config.json")) {
+      fail(ErrorKind::bad_model,
+           "{} holds an adapter (adapter_config.json), which would not be applied: merge it into "
+           "the weights, or move it away",
+           folder.native());
+    }
     // Only the index says which files are the model: a folder may hold other copies of it.
     if (path_exists(folder / kShardIndexFile)) {
       index_ = read_shard_index(folder / kShardIndexFile);
@@ -28,8 +34,9 @@ class SafetensorsCheckpoint final : public Checkpoint {
 
   std::optional<TensorView> find(const std::string& tensor) const override {
     if (auto view = find_stored(tensor)) return view;
-    // A multimodal model keeps its text part under either of two names.
+    // A multimodal model keeps its text part under any of three names.
     if (auto view = find_stored("language_model." + tensor)) return view;
+    if (auto view = find_stored("model.language_model." + tensor)) return view;
     if (!tensor.starts_with("model.")) return std::nullopt;
     return find_stored("model.language_model" + tensor.substr(tensor.find('.')));
   }

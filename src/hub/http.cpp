@@ -3,7 +3,10 @@
 #include <curl/curl.h>
 
 #include <cctype>
+#include <charconv>
 #include <exception>
+#include <optional>
+#include <thread>
 #include <utility>
 
 #include "support/error.h"
@@ -14,6 +17,8 @@ namespace {
 constexpr int kMaxRedirects = 10;
 constexpr long kConnectSeconds = 10;
 constexpr long kSilentSeconds = 60;
+constexpr int kMaxWaits = 5;
+constexpr long kMaxWaitSeconds = 600;
 
 CURL* new_curl_handle() {
   // Safe on any thread since libcurl 7.84, and done by the first handle.
@@ -35,6 +40,20 @@ HttpResponse response_of(CURL* curl) {
     response.headers[name] = header->value;
   }
   return response;
+}
+
+/// From Retry-After, or from the hub's own `RateLimit: "api";r=0;t=55`.
+std::optional<long> seconds_to_wait(const HttpResponse& response) {
+  if (response.status != 429 && response.status != 503) return std::nullopt;
+  std::string text = response.header("retry-after");
+  if (const time_t date = curl_getdate(text.c_str(), nullptr); date > 0 && text.ends_with("GMT"))
+    return std::max(date - std::time(nullptr), time_t{0});
+  const std::string limit = response.header("ratelimit");
+  if (const std::size_t reset = limit.find(";t="); text.empty() && reset != std::string::npos)
+    text = limit.substr(reset + 3);
+  long seconds = -1;
+  std::from_chars(text.data(), text.data() + text.size(), seconds);
+  return seconds < 0 ? std::nullopt : std::optional(seconds);
 }
 
 /// Without its query, which may hold a signature.
@@ -71,8 +90,8 @@ std::string HttpResponse::header(const std::string& name) const {
   return found == headers.end() ? std::string() : found->second;
 }
 
-HttpClient::HttpClient(HubSettings settings)
-    : settings_(std::move(settings)), curl_(nullptr, curl_easy_cleanup) {}
+HttpClient::HttpClient(HubSettings settings, Reporter reporter)
+    : settings_(std::move(settings)), reporter_(std::move(reporter)), curl_(nullptr, curl_easy_cleanup) {}
 
 HttpResponse HttpClient::head(const std::string& url,
                               FunctionRef<bool(const HttpResponse&)> is_answer) {
@@ -86,14 +105,28 @@ HttpResponse HttpClient::get(const std::string& url, std::uint64_t offset, Sink 
 HttpResponse HttpClient::follow(std::string url, const Transfer& request,
                                 FunctionRef<bool(const HttpResponse&)> is_answer) {
   for (int redirects = 0; redirects <= kMaxRedirects; ++redirects) {
-    HttpResponse response = send(url, request);
-    if (response.status == 429 || response.status >= 500) {
+    HttpResponse response = send_patiently(url, request);
+    if (response.status >= 500) {
       throw NetworkError(fmt::format("{} answered HTTP {}", printable_url(url), response.status));
     }
     if (is_answer(response) || response.redirect.empty()) return response;
     url = response.redirect;
   }
   fail(ErrorKind::io, "{} redirects more than {} times", printable_url(url), kMaxRedirects);
+}
+
+HttpResponse HttpClient::send_patiently(const std::string& url, const Transfer& request) {
+  for (int waits = 0;; ++waits) {
+    HttpResponse response = send(url, request);
+    const std::optional<long> asked = seconds_to_wait(response);
+    if (!asked && response.status != 429) return response;
+    const long seconds = asked.value_or(1L << waits);
+    const std::string news = fmt::format("{} answered HTTP {}: try again in {} s", printable_url(url),
+                                         response.status, seconds);
+    if (waits == kMaxWaits || seconds > kMaxWaitSeconds) throw BusyError(news);
+    if (reporter_.log) reporter_.log(news + "; waiting");
+    std::this_thread::sleep_for(std::chrono::seconds(seconds));
+  }
 }
 
 HttpResponse HttpClient::send(const std::string& url, Transfer transfer) {

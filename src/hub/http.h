@@ -8,6 +8,7 @@
 
 #include "base/function_ref.h"
 #include "hub/settings.h"
+#include "paceline/engine.h"
 #include "paceline/types.h"
 
 namespace paceline {
@@ -16,6 +17,12 @@ namespace paceline {
 class NetworkError : public Error {
  public:
   explicit NetworkError(const std::string& message) : Error(ErrorKind::io, message) {}
+};
+
+/// The server is there, but asks for a longer wait than is worth it.
+class BusyError : public Error {
+ public:
+  explicit BusyError(const std::string& message) : Error(ErrorKind::io, message) {}
 };
 
 struct HttpResponse {
@@ -33,7 +40,8 @@ class HttpClient {
   /// Takes a part of a successful body, with its offset in the whole file. It may throw.
   using Sink = FunctionRef<void(std::uint64_t offset, std::string_view bytes)>;
 
-  explicit HttpClient(HubSettings settings);
+  /// `reporter` hears of waits.
+  HttpClient(HubSettings settings, Reporter reporter);
 
   /// Follows redirects until `is_answer` accepts one.
   HttpResponse head(const std::string& url, FunctionRef<bool(const HttpResponse&)> is_answer);
@@ -45,9 +53,11 @@ class HttpClient {
 
   HttpResponse follow(std::string url, const Transfer& request,
                       FunctionRef<bool(const HttpResponse&)> is_answer);
+  HttpResponse send_patiently(const std::string& url, const Transfer& request);
   HttpResponse send(const std::string& url, Transfer transfer);
 
   HubSettings settings_;
+  Reporter reporter_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
 

@@ -68,7 +68,7 @@ std::filesystem::path resolve_model(const std::string& model, ModelFiles files,
   if (files == ModelFiles::all) read_architecture(snapshot.folder());
   for (const char* file :
        {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
-        "chat_template.jinja", "chat_template.json"}) {
+        "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"}) {
     snapshot.fetch_if_present(file);
   }
   // Last, so that a cache which holds what is required also holds the side files.

@@ -2,6 +2,7 @@
 
 #include <charconv>
 #include <filesystem>
+#include <regex>
 
 #include "formats/json_fields.h"
 #include "support/error.h"
@@ -55,9 +56,22 @@ std::string unquoted_etag(std::string etag) {
   fail(ErrorKind::io, "{} answered HTTP {} for {}", settings.endpoint, response.status, model.id());
 }
 
+/// Spells hf.co/owner/name, or the address of a model's page or GGUF file, as a name.
+std::string without_address(const std::string& text) {
+  // No longer one is a name, and the matcher's depth grows with its text.
+  constexpr std::size_t kMaxBytes = 1024;
+  static const std::regex kAddress(R"((?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/([^/]+/[^/?#]+))"
+                                   R"((?:/(?:tree|blob|resolve)/([^/?#]+)(?:/([^?#]+))?)?/?(?:[?#].*)?)");
+  std::smatch parts;
+  if (text.size() > kMaxBytes || !std::regex_match(text, parts, kAddress)) return text;
+  return parts.str(1) + (parts[2].matched ? "@" + parts.str(2) : "") +
+         (parts.str(3).ends_with(".gguf") ? ":" + parts.str(3) : "");
+}
+
 }  // namespace
 
-std::optional<ModelName> ModelName::parse(const std::string& whole) {
+std::optional<ModelName> ModelName::parse(const std::string& given) {
+  const std::string whole = without_address(given);
   const std::size_t colon = whole.find(':');
   const std::string text = whole.substr(0, colon);
   const std::size_t at = text.find('@');

@@ -18,7 +18,7 @@ struct ModelName {
   std::string quant;  ///< Which of its GGUF files; empty for safetensors.
 
   /// Nothing for text of another form. Every part of the result is safe in a path and a URL.
-  static std::optional<ModelName> parse(const std::string& whole);
+  static std::optional<ModelName> parse(const std::string& given);
   std::string id() const { return owner + "/" + name; }
 };
 

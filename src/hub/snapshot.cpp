@@ -37,7 +37,7 @@ Snapshot::Snapshot(HubSettings settings, ModelName model, Reporter reporter)
     : settings_(std::move(settings)),
       model_(std::move(model)),
       reporter_(std::move(reporter)),
-      http_(settings_),
+      http_(settings_, reporter_),
       root_(settings_.cache / fmt::format("models--{}--{}", model_.owner, model_.name)) {
   if (settings_.offline) why_no_hub_.emplace(ErrorKind::io, "HF_HUB_OFFLINE is set");
   std::string commit;
@@ -97,6 +97,8 @@ bool Snapshot::fetch(const std::string& file) {
   std::optional<RemoteFile> remote;
   try {
     remote = describe_remote_file(http_, settings_, model_, file);
+  } catch (const BusyError&) {
+    throw;  // It may well have the file.
   } catch (const Error& error) {
     // Only a cache that an earlier run filled may stand in for the hub: in the middle of a first
     // download, carrying on would run the model without one of its files.

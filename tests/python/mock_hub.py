@@ -34,6 +34,7 @@ class MockHub:
         self.revisions = {"main", COMMIT}
         self.seen = []
         self.answers = {}  # By file: a status and headers, in place of the usual ones.
+        self.busy_answer = None  # If set, what each request gets every other time.
         self.honours_ranges = True
         self.send_large = lambda body: body  # What storage sends of the bytes that it announced.
         self._servers = {name: self._serve(name) for name in ("hub", "storage")}
@@ -93,7 +94,9 @@ class MockHub:
         path = request.path.partition("?")[0]
         file = path[1:] if server == "storage" else path.rpartition("/")[2]
         self.seen.append(Seen(server, request.command, file, dict(request.headers)))
-        if server == "hub":
+        if self.busy_answer and self.seen.count(self.seen[-1]) % 2 == 1:
+            status, headers, body = *self.busy_answer, b""
+        elif server == "hub":
             status, headers, body = self._answer_as_hub(path)
         else:
             status, headers, body = self._answer_as_storage(file, request.headers["Range"])

@@ -13,7 +13,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig
 
-from commands import run_batch
+from commands import run, run_batch
 from gemma4 import GEMMA4, UNIFIED
 from gpt_oss import GPT_OSS
 from hybrids import HYBRIDS
@@ -249,13 +249,19 @@ def test_the_text_part_of_a_multimodal_gemma(paceline, tmp_path):
     expected = oracle_logprobs(folder, tokens)
     assert errors(paceline, folder, tokens, expected, *F32).max() < 2e-3
 
-    # transformers also saves the text part under the names that it has in memory.
-    weights, old, new = (
-        folder / "model.safetensors",
-        "language_model.model.",
-        "model.language_model.",
-    )
-    tensors = {name.replace(old, new): t.clone() for name, t in load_file(weights).items()}
-    assert tensors.keys() != load_file(weights).keys()
-    save_file(tensors, weights)
-    assert errors(paceline, folder, tokens, expected, *F32).max() < 2e-3
+    # transformers has also saved the text part under other names.
+    weights = folder / "model.safetensors"
+    saved = {name: tensor.clone() for name, tensor in load_file(weights).items()}
+    for prefix in ("model.language_model.", "model.language_model.model."):
+        tensors = {name.replace("language_model.model.", prefix): t for name, t in saved.items()}
+        assert tensors.keys() != saved.keys()
+        save_file(tensors, weights)
+        assert errors(paceline, folder, tokens, expected, *F32).max() < 2e-3
+
+
+def test_an_adapter_beside_the_weights_is_not_passed_over(paceline, models, tmp_path):
+    folder = shutil.copytree(models("llama2").folder, tmp_path / "model")
+    (folder / "adapter_config.json").write_text("{}")
+    done = run(paceline, "generate", folder, "hi")
+    assert done.returncode == 1
+    assert "holds an adapter" in done.stderr

@@ -113,6 +113,16 @@ def test_each_family(paceline, tmp_path, name):
     assert logprobs(paceline, path, *EXACT) == pytest.approx(expected, abs=2e-3)
 
 
+@pytest.mark.parametrize("scale", [{"attention_factor": 0.7}, {"attn_factor": 0.8782488562869419}])
+def test_both_meanings_of_yarns_attention_factor(paceline, tmp_path, scale):
+    rope = {"rope_type": "yarn", "factor": 4.0} | ORIGINAL | scale
+    folder = save_family(tmp_path / "model", "qwen3", {"rope_scaling": rope})
+    model = from_folder(folder)
+    (model.keys["qwen3.rope.scaling.yarn_attn_factor"],) = scale.values()
+    found = logprobs(paceline, model.write(tmp_path / "model.gguf"), *EXACT)
+    assert found == pytest.approx(oracle_logprobs(folder, PROMPT).numpy(), abs=2e-3)
+
+
 def assert_it_runs_as_decoded(paceline, folder, store, scratch):
     """Holds a GGUF to transformers, which gets the weights as the gguf package decodes them."""
     decoded, kinds = load_file(folder / "model.safetensors"), {}

@@ -29,6 +29,7 @@ PRE_TOKENIZERS = {
     "gpt-2": FAMILIES["gpt2"],
     "smollm": FAMILIES["smollm"],
     "llama-bpe": FAMILIES["llama3"],
+    "smaug-bpe": lambda: byte_level(split(LLAMA3), ignore_merges=True),
     "dbrx": lambda: byte_level(split(LLAMA3)),
     "qwen2": FAMILIES["qwen"],
     "tekken": lambda: byte_level(split(TEKKEN), ignore_merges=True),

@@ -125,6 +125,44 @@ def test_an_unsupported_model_is_refused_before_its_weights(user, hub):
     assert hub.downloads() == []
 
 
+@pytest.mark.parametrize(
+    "answer",
+    [
+        (429, {"Retry-After": "0"}),
+        (429, {"RateLimit": '"resolvers";r=0;t=0'}),
+        (503, {"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}),
+    ],
+)
+def test_a_busy_hub_is_waited_out(user, hub, answer):
+    hub.busy_answer = answer
+    user.succeeds()
+    assert {path.name for path in user.snapshot.iterdir()} == hub.files.keys()
+
+
+def test_a_busy_hub_does_not_make_a_side_file_absent(user, hub):
+    user.succeeds()
+    (user.snapshot / "generation_config.json").unlink()
+    hub.answers["generation_config.json"] = (429, {"Retry-After": "0"})
+    done = run(user.paceline, "generate", MODEL, *GENERATE, env=user.environment)
+    assert done.returncode == 1
+    assert "HTTP 429" in done.stderr
+
+
+def test_the_template_for_tools_is_fetched(user, hub):
+    name = "additional_chat_templates/tool_use.jinja"
+    hub.files[name] = b"{{ tools }}"
+    user.succeeds()
+    assert (user.snapshot / name).read_bytes() == hub.files[name]
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["hf.co/{}", "https://huggingface.co/{}/", "https://huggingface.co/{}/tree/main?a=b"],
+)
+def test_an_address_names_a_model(user, address):
+    assert user.succeeds(address.format(MODEL)) == user.succeeds()
+
+
 def test_revisions_and_renamed_models(user, hub):
     hub.revisions.add("refs/pr/3")
     user.succeeds(f"{MODEL}@refs/pr/3")
@@ -230,6 +268,8 @@ LARGE = {"X-Repo-Commit": COMMIT, "X-Linked-Etag": "abc", "X-Linked-Size": 2**60
         ("config.json", 503, {}, "HTTP 503"),
         # Going on without a side file would change what the model writes.
         ("generation_config.json", 503, {}, "HTTP 503"),
+        ("generation_config.json", 429, {"Retry-After": "0"}, "HTTP 429"),
+        ("generation_config.json", 429, {"Retry-After": "3600"}, "try again in 3600 s"),
     ],
 )
 def test_a_wrong_answer_is_named(user, hub, file, status, headers, named):

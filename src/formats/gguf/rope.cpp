@@ -1,6 +1,7 @@
 #include "formats/gguf/rope.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "formats/size_limits.h"
 #include "support/error.h"
@@ -35,6 +36,13 @@ void read_listed(const Parts& model, RopeConfig& rope) {
   }
 }
 
+/// GGUF has one key for a config's attention_factor, which is the magnitude, and for attn_factor,
+/// which transformers ignores. Models give the second as the inverse of the usual magnitude.
+double given_magnitude(double given, double stretch) {
+  const double usual = yarn_magnitude(stretch);
+  return given == 0 || std::abs(given * usual - 1) < 1e-5 ? usual : given;
+}
+
 }  // namespace
 
 RopeConfig read_rope(const Parts& model, const std::string& prefix, int head_size, int context) {
@@ -64,7 +72,7 @@ RopeConfig read_rope(const Parts& model, const std::string& prefix, int head_siz
     rope.low_frequency_factor = factor("scaling.yarn_beta_slow", 1);
     rope.high_frequency_factor = factor("scaling.yarn_beta_fast", 32);
     rope.whole_pairs = file.boolean(key("scaling.yarn_truncate")).value_or(true);
-    rope.magnitude *= factor("scaling.yarn_attn_factor", yarn_magnitude(rope.factor));
+    rope.magnitude *= given_magnitude(factor("scaling.yarn_attn_factor", 0), rope.factor);
   } else if (type == "linear" || type == "none") {
     if (rope.factor != 1) rope.scaling = RopeConfig::Scaling::linear;
   } else {
