@@ -4,7 +4,7 @@
     python3 bench/compare.py --model random-qwen3.5-9b --quant Q4_K_M --streams 1 8
 
 The file goes among the peers' models. As in published Q4_K_M files, the head, attention's values
-and half of the MLPs' last matrices are Q6_K, the recurrent layers' first are Q5_K, and the rest Q4_K.
+and half of the MLPs' last matrices are Q6_K, the recurrent layers' first Q5_K, and the rest Q4_K.
 """
 
 import argparse

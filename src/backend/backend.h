@@ -55,15 +55,15 @@ using Bank = std::vector<std::unique_ptr<Matrix>>;
 
 /// What a back end may lack. A model that needs one that is absent is refused at load.
 enum class Feature {
-  coded_weights,  ///< WeightType::q4 and stored.
-  experts,        ///< Backend::route and mix_experts.
-  recurrence,     ///< States and their operations, copy_columns and select_outputs.
-  gating,         ///< Backend::gate.
-  lookups,        ///< Backend::look_up.
-  value_norms,    ///< KvWrite::value_norm.
+  coded_weights,   ///< WeightType::q4 and stored.
+  experts,         ///< Backend::route and mix_experts.
+  recurrence,      ///< States and their operations, copy_columns and select_outputs.
+  gating,          ///< Backend::gate.
+  lookups,         ///< Backend::look_up.
+  value_norms,     ///< KvWrite::value_norm.
   learned_scales,  ///< Scaling::learned_factor.
-  sinks,          ///< Attention::sinks.
-  soft_cap,       ///< Backend::soft_cap.
+  sinks,           ///< Attention::sinks.
+  soft_cap,        ///< Backend::soft_cap.
   /// Memory that costs nothing until it is used, and Backend::discard_kv. Without it a model's
   /// cache is flat.
   cache_groups,

@@ -35,16 +35,18 @@ struct ElementFormat {
   int unit_elements;  ///< A row is a whole number of units.
   int unit_bytes;
   int bits;
-  int bias = 0;          ///< A code stands for itself less this,
+  int bias = 0;                       ///< A code stands for itself less this,
   CodeTable table = CodeTable::none;  ///< or for its entry in this.
-  bool minimum = false;  ///< Whether a block adds a constant to its weights.
-  int multipliers = 0;   ///< For each block. With any, 8 blocks share their scale and minimum.
+  bool minimum = false;               ///< Whether a block adds a constant to its weights.
+  int multipliers = 0;  ///< For each block. With any, 8 blocks share their scale and minimum.
 
   constexpr bool has_table() const { return table != CodeTable::none; }
   /// Whether a block's scale is one byte, a power of two, in place of an f16.
   constexpr bool has_exponent() const { return table == CodeTable::e2m1; }
   /// What a block keeps of its own scale.
-  constexpr int scale_bytes() const { return multipliers > 0 ? multipliers : has_exponent() ? 1 : 2; }
+  constexpr int scale_bytes() const {
+    return multipliers > 0 ? multipliers : has_exponent() ? 1 : 2;
+  }
 };
 
 inline constexpr ElementFormat kElementFormats[kElementTypes] = {

@@ -15,7 +15,7 @@ struct PoolMemory {
   std::size_t feature_bytes = 0;  ///< What is stored for heads beside each block.
   int draft_pools = 0;
   std::size_t state_bytes = 0;  ///< Of one sequence. The pool has one state beside its blocks.
-  int groups = 1;  ///< On the host, each reserves addresses for the whole pool.
+  int groups = 1;               ///< On the host, each reserves addresses for the whole pool.
   std::size_t addresses = std::numeric_limits<std::size_t>::max();  ///< That the host has left.
 };
 

@@ -64,7 +64,8 @@ int find_lender(std::span<const AttentionSpec> lenders, const AttentionSpec& spe
   const auto alike = [&](const AttentionSpec& other) {
     return other.window == spec.window && other.head_size == spec.head_size;
   };
-  return static_cast<int>(lenders.rend() - std::find_if(lenders.rbegin(), lenders.rend(), alike)) - 1;
+  return static_cast<int>(lenders.rend() - std::find_if(lenders.rbegin(), lenders.rend(), alike)) -
+         1;
 }
 
 void add_experts(const Settings& settings, Gate gate, SublayerPlan& feed_forward) {
@@ -106,9 +107,11 @@ Transformer read_shared_settings(const Settings& settings) {
 
 Architecture read(const Settings& settings) {
   constexpr Key kBorrowers = {"num_kv_shared_layers", "attention.shared_kv_layers"};
-  constexpr Key kEmbeddingSize = {"hidden_size_per_layer_input", "embedding_length_per_layer_input"};
+  constexpr Key kEmbeddingSize = {"hidden_size_per_layer_input",
+                                  "embedding_length_per_layer_input"};
   const Transformer model = read_shared_settings(settings);
-  const int first_borrower = model.layers - settings.integer(kBorrowers, 0, model.layers).value_or(0);
+  const int first_borrower =
+      model.layers - settings.integer(kBorrowers, 0, model.layers).value_or(0);
   const int embedding_size = settings.integer(kEmbeddingSize, 0, kMaxCount).value_or(0);
 
   std::vector<LayerPlan> layers = model.plan();

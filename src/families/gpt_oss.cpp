@@ -20,7 +20,8 @@ Architecture read(const Settings& settings) {
   read_window(settings, model, {.period = 2});
   read_layer_types(settings, model);
   // Older GGUF files do not say so.
-  if (settings.is_gguf() && !settings.has({nullptr, "rope.scaling.yarn_truncate"}) && model.attention.rope)
+  if (settings.is_gguf() && !settings.has({nullptr, "rope.scaling.yarn_truncate"}) &&
+      model.attention.rope)
     model.attention.rope->whole_pairs = false;
 
   std::optional<ExpertsSpec> spec =

@@ -65,7 +65,8 @@ void refuse_unsupported(const JsonFields& fields, const Family& family) {
   }
   for (const char* key : {"quantization_config", "quantization"}) {
     if (const auto scheme = fields.object(key)) {
-      if (!family.quantisation.empty() && scheme->string("quant_method") == family.quantisation) continue;
+      if (!family.quantisation.empty() && scheme->string("quant_method") == family.quantisation)
+        continue;
       const Json* method = scheme->find("quant_method");
       fail(ErrorKind::bad_model,
            "{}: quantised checkpoints{} are not supported; give the model in f32, f16 or bf16",

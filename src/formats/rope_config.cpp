@@ -84,7 +84,8 @@ void read_proportional(const JsonFields& fields, int head_size, RopeConfig& rope
   const int turning = rope.size / 2;
   rope.size = head_size;
   rope.scaling = RopeConfig::Scaling::listed;
-  rope.short_factors.assign(turning, static_cast<float>(optional_factor(fields, "factor").value_or(1)));
+  rope.short_factors.assign(turning,
+                            static_cast<float>(optional_factor(fields, "factor").value_or(1)));
   rope.short_factors.resize(head_size / 2, std::numeric_limits<float>::infinity());
 }
 
@@ -120,7 +121,8 @@ void read_parameters(const JsonFields& fields, int head_size, int context, RopeC
     rope.scaling = RopeConfig::Scaling::linear;
     rope.factor = required_factor(fields, "factor");
   } else if (type ? *type != "default" : fields.find("factor") != nullptr) {
-    fields.refuse(type_key, R"("default", "linear", "llama3", "yarn", "longrope" or "proportional")");
+    fields.refuse(type_key,
+                  R"("default", "linear", "llama3", "yarn", "longrope" or "proportional")");
   }
   if (rope.scaling == RopeConfig::Scaling::yarn || rope.scaling == RopeConfig::Scaling::listed) {
     rope.magnitude = optional_factor(fields, "attention_factor").value_or(rope.magnitude);

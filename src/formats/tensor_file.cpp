@@ -56,8 +56,8 @@ const std::byte* TensorFile::bytes_of(const std::string& tensor,
                                       const std::vector<std::int64_t>& shape) const {
   const Entry& entry = tensors_.at(tensor);
   if (entry.dtype != "U8" || entry.shape != shape) {
-    fail(ErrorKind::bad_model, "{}: tensor {} must be U8 of the shape [{}], but is {} of [{}]", name_,
-         tensor, fmt::join(shape, ", "), excerpt(entry.dtype), fmt::join(entry.shape, ", "));
+    fail(ErrorKind::bad_model, "{}: tensor {} must be U8 of the shape [{}], but is {} of [{}]",
+         name_, tensor, fmt::join(shape, ", "), excerpt(entry.dtype), fmt::join(entry.shape, ", "));
   }
   return entry.bytes.data();
 }

@@ -24,7 +24,8 @@ class TensorFile : public TensorSource {
   /// The same for a list of 64-bit integers.
   std::optional<std::vector<std::int64_t>> find_integers(const std::string& tensor) const;
   /// Of a tensor that it contains. Throws unless that is of bytes, and has this shape.
-  const std::byte* bytes_of(const std::string& tensor, const std::vector<std::int64_t>& shape) const;
+  const std::byte* bytes_of(const std::string& tensor,
+                            const std::vector<std::int64_t>& shape) const;
 
  protected:
   struct Entry {

@@ -91,7 +91,9 @@ std::string HttpResponse::header(const std::string& name) const {
 }
 
 HttpClient::HttpClient(HubSettings settings, Reporter reporter)
-    : settings_(std::move(settings)), reporter_(std::move(reporter)), curl_(nullptr, curl_easy_cleanup) {}
+    : settings_(std::move(settings)),
+      reporter_(std::move(reporter)),
+      curl_(nullptr, curl_easy_cleanup) {}
 
 HttpResponse HttpClient::head(const std::string& url,
                               FunctionRef<bool(const HttpResponse&)> is_answer) {
@@ -121,8 +123,8 @@ HttpResponse HttpClient::send_patiently(const std::string& url, const Transfer& 
     const std::optional<long> asked = seconds_to_wait(response);
     if (!asked && response.status != 429) return response;
     const long seconds = asked.value_or(1L << waits);
-    const std::string news = fmt::format("{} answered HTTP {}: try again in {} s", printable_url(url),
-                                         response.status, seconds);
+    const std::string news = fmt::format("{} answered HTTP {}: try again in {} s",
+                                         printable_url(url), response.status, seconds);
     if (waits == kMaxWaits || seconds > kMaxWaitSeconds) throw BusyError(news);
     if (reporter_.log) reporter_.log(news + "; waiting");
     std::this_thread::sleep_for(std::chrono::seconds(seconds));

@@ -60,8 +60,9 @@ std::string unquoted_etag(std::string etag) {
 std::string without_address(const std::string& text) {
   // No longer one is a name, and the matcher's depth grows with its text.
   constexpr std::size_t kMaxBytes = 1024;
-  static const std::regex kAddress(R"((?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/([^/]+/[^/?#]+))"
-                                   R"((?:/(?:tree|blob|resolve)/([^/?#]+)(?:/([^?#]+))?)?/?(?:[?#].*)?)");
+  static const std::regex kAddress(
+      R"((?:https?://)?(?:www\.)?(?:hf|huggingface)\.co/([^/]+/[^/?#]+))"
+      R"((?:/(?:tree|blob|resolve)/([^/?#]+)(?:/([^?#]+))?)?/?(?:[?#].*)?)");
   std::smatch parts;
   if (text.size() > kMaxBytes || !std::regex_match(text, parts, kAddress)) return text;
   return parts.str(1) + (parts[2].matched ? "@" + parts.str(2) : "") +

@@ -119,7 +119,8 @@ TensorSpecs Declarations::tensors_of(const Parts& parts, int inputs) const {
     tensors.push_back({prefix_ + choose(part.name),
                        {part.outputs, inputs},
                        architecture_.is_gguf ? part.interleaved_in_gguf : 0,
-                       part.slice, part.form});
+                       part.slice,
+                       part.form});
   }
   return tensors;
 }

@@ -14,7 +14,8 @@ struct Part {
   /// If not 0, GGUF stores each run of this many outputs with its two halves interleaved.
   int interleaved_in_gguf = 0;
   RowSlice slice;  ///< If only some of its outputs are meant.
-  StackForm form = StackForm::plain;  ///< In any other, a gated matrix's two parts alternate by row.
+  StackForm form =
+      StackForm::plain;  ///< In any other, a gated matrix's two parts alternate by row.
 };
 
 using Parts = std::vector<Part>;

@@ -63,7 +63,8 @@ Rows* Forward::run_layers(const Batch& batch, FunctionRef<void(int layer)> befor
   }
   const Architecture& architecture = weights_.architecture;
   if (architecture.embedded)
-    backend_.scale(pass_, {.input = stream_, .output = (*this)[architecture.embedded], .rows = rows});
+    backend_.scale(pass_,
+                   {.input = stream_, .output = (*this)[architecture.embedded], .rows = rows});
   for (int layer = 0; layer < architecture.layer_count(); ++layer) {
     before_layer(layer);
     run(architecture.layers[layer].mixer);

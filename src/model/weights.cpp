@@ -134,7 +134,8 @@ class WeightLoader {
 
   const TensorSpecs& layout_of(const MatrixSpec& spec) const {
     const auto found = std::ranges::find_if(spec.layouts, [&](const TensorSpecs& layout) {
-      return layout.front().form != StackForm::mxfp4_apart && checkpoint_.find(member_name(layout.front().name, 0)).has_value();
+      return layout.front().form != StackForm::mxfp4_apart &&
+             checkpoint_.find(member_name(layout.front().name, 0)).has_value();
     });
     return found == spec.layouts.end() ? spec.layouts.front() : *found;
   }

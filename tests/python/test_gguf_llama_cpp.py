@@ -82,4 +82,6 @@ def test_each_type_from_the_quantiser(paceline, converted, tmp_path, name):
 @pytest.mark.parametrize("name", ["gemma-4", "llama-bpe", "qwen2", "qwen35", "refact", "starcoder"])
 def test_recorded_ids_of_its_vocabularies(build_dir, name):
     with text_driver(build_dir) as driver:
-        assert_recorded_ids(driver, LLAMA_CPP / "models" / f"ggml-vocab-{name}.gguf")
+        assert_recorded_ids(
+            driver, LLAMA_CPP / "models" / f"ggml-vocab-{name}.gguf", composes=name == "qwen35"
+        )

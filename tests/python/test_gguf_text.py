@@ -2,6 +2,7 @@
 
 import io
 import json
+import unicodedata
 from pathlib import Path
 
 import gguf
@@ -81,11 +82,13 @@ def keys_of_pieces(pieces):
     }
 
 
-def assert_recorded_ids(driver, path):
+def assert_recorded_ids(driver, path, composes=False):
     driver(load=path)
     texts = path.with_suffix(".gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
     recorded = path.with_suffix(".gguf.out").read_text().splitlines()
-    for text, ids in zip(texts[:-1], recorded, strict=True):
+    for text, ids in zip(texts if texts[-1] else texts[:-1], recorded, strict=True):
+        if composes and not unicodedata.is_normalized("NFC", text):
+            continue  # Recorded without the normalizer that the model's own tokenizer has.
         assert driver(encode=text)["ids"] == [int(token) for token in ids.split()], ascii(text)
 
 

@@ -243,7 +243,7 @@ def test_mtp_is_on_by_default_only_where_there_is_one(paceline, dense, tiny_llam
 
 
 def test_a_trained_mtp_layer_is_accepted_even_with_tokens_outside_the_commonest(paceline, tmp_path):
-    """The text follows one cycle through some tokens, whose ids are spread over a large vocabulary."""
+    """The text is one cycle through some tokens, whose ids are spread over a large vocabulary."""
     count, vocabulary = 48, 40000
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2}
     sizes |= {"full_attention_interval": 2, "tie_word_embeddings": True, "vocab_size": count}

@@ -110,7 +110,7 @@ class PagedAttention::Layer {
       const auto [row, head] = locate(task, query);
       const int column = head * cache.size;
       kernels_.finish(totals[query / kTileRows], query % kTileRows,
- sinks == nullptr ? nullptr : sinks + head, cache,
+                      sinks == nullptr ? nullptr : sinks + head, cache,
                       on_cpu(*attention_.output).row(row) + column);
     }
   }

@@ -18,7 +18,8 @@ void ExpertMixer::mix(const ExpertMix& mix) {
                .bias = mix.gate_up_bias,
                .gate = mix.gate},
               mix.input);
-  project_all(*mix.down, {.input = mix.gated, .output = mix.routed, .bias = mix.down_bias}, nullptr);
+  project_all(*mix.down, {.input = mix.gated, .output = mix.routed, .bias = mix.down_bias},
+              nullptr);
 
   const CpuRows& output = on_cpu(*mix.output);
   threads_.run(mix.rows, [&](int row, int /*thread*/) {
@@ -68,7 +69,8 @@ void ExpertMixer::project_all(const Bank& experts, Projection projection, const 
     projection.weights = experts[id].get();
     projection.rows = places_of(id);
     if (projection.bias != nullptr)
-      projection.first_bias = static_cast<int>(on_cpu(*projection.bias).size() / experts.size() * id);
+      projection.first_bias =
+          static_cast<int>(on_cpu(*projection.bias).size() / experts.size() * id);
     const int first_place = ends_[id] - projection.rows;
     const ProjectionTasks tasks(projection, first_place, memory);
     groups_.push_back({first_place, projection.rows, tiles, products, tasks});

@@ -71,15 +71,16 @@ void ProjectionTasks::multiply(int product) const {
   const int end_row = std::min(projection_.rows, tiles() * (group + 1) / groups_ * kTileRows);
   const int first_output = panel * matrix.panel_outputs();
   const float* const bias = data_or_null(projection_.bias);
-  kernels->multiply({.tiles = tiles_ + first_tile * tile_bytes_,
-                     .rows = end_row - row,
-                     .blocks = matrix.blocks(),
-                     .panel = weights,
-                     .bias = bias == nullptr ? nullptr : bias + projection_.first_bias + first_output,
-                     .bias_step = matrix.gated() ? output.width() : kLanes,
-                     .epilogue = epilogue_of(projection_),
-                     .output = output.row(first_row_ + row) + first_output,
-                     .output_stride = output.stride()});
+  kernels->multiply(
+      {.tiles = tiles_ + first_tile * tile_bytes_,
+       .rows = end_row - row,
+       .blocks = matrix.blocks(),
+       .panel = weights,
+       .bias = bias == nullptr ? nullptr : bias + projection_.first_bias + first_output,
+       .bias_step = matrix.gated() ? output.width() : kLanes,
+       .epilogue = epilogue_of(projection_),
+       .output = output.row(first_row_ + row) + first_output,
+       .output_stride = output.stride()});
 }
 
 void project(const Projection& projection, ThreadPool& threads, Scratch& scratch) {

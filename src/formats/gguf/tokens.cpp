@@ -9,9 +9,10 @@ namespace paceline::gguf {
 namespace {
 
 /// A GGUF keeps one of its model's EOS ids, so the others are known by their spelling.
-constexpr std::string_view kEndsOfTurn[] = {"<|im_end|>", "<|endoftext|>",   "<|eot_id|>",
-                                            "<|eom_id|>", "<|end_of_text|>", "<end_of_turn>",
-                                            "<eos>",      "<|end|>", "<turn|>", "<|tool_response>", "<|return|>", "<|call|>"};
+constexpr std::string_view kEndsOfTurn[] = {
+    "<|im_end|>",      "<|endoftext|>",    "<|eot_id|>", "<|eom_id|>",
+    "<|end_of_text|>", "<end_of_turn>",    "<eos>",      "<|end|>",
+    "<turn|>",         "<|tool_response>", "<|return|>", "<|call|>"};
 
 }  // namespace
 

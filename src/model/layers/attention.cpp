@@ -72,7 +72,7 @@ class SelfAttention final : public Block {
                                               .window = window,
                                               .output = forward[output_.input],
                                               .write = writes_ ? &write : nullptr,
- .sinks = forward[sinks_]});
+                                              .sinks = forward[sinks_]});
     if (first_gate_) {
       forward.backend().gate(forward.pass(), {.values = forward[output_.input],
                                               .gates = forward[heads_],

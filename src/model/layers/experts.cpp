@@ -19,7 +19,8 @@ class Experts final : public Block {
       declare_shared(declare, spec.shared_size);
     }
     // A router is tiny, and a small error in it swaps one whole expert for another.
-    router_ = declare.linear(scorers, hidden, spec.biased, {.precision = MatrixSpec::Precision::f32});
+    router_ =
+        declare.linear(scorers, hidden, spec.biased, {.precision = MatrixSpec::Precision::f32});
     router_norm_ = declare.vector(spec.router_norm, {hidden}, [hidden](std::vector<float>& norm) {
       for (float& weight : norm) weight /= std::sqrt(static_cast<float>(hidden));
     });
@@ -83,7 +84,8 @@ class Experts final : public Block {
     };
     gate_up_ = declare.matrix(layouts(apart, fused), hidden,
                               {.fusion = Fusion::gated, .bank = count_, .chosen = chosen_});
-    down_ = declare.matrix(layouts({each}, stacked), spec.size, {.bank = count_, .chosen = chosen_});
+    down_ =
+        declare.matrix(layouts({each}, stacked), spec.size, {.bank = count_, .chosen = chosen_});
   }
 
   void declare_biases(const ExpertsSpec& spec, Declarations& declare) {
@@ -99,10 +101,10 @@ class Experts final : public Block {
         biases[i] = stored[apart ? part * stored.size() / 2 + place : 2 * place + part];
       }
     };
-    gate_up_bias_ =
-        declare.is_gguf()
-            ? declare.vectors({"ffn_gate_exps.bias", "ffn_up_exps.bias"}, {count_, spec.size}, regroup)
-            : declare.vectors({spec.gate_up_name + "_bias"}, {count_, 2 * spec.size}, regroup);
+    gate_up_bias_ = declare.is_gguf() ? declare.vectors({"ffn_gate_exps.bias", "ffn_up_exps.bias"},
+                                                        {count_, spec.size}, regroup)
+                                      : declare.vectors({spec.gate_up_name + "_bias"},
+                                                        {count_, 2 * spec.size}, regroup);
   }
 
   void declare_shared(Declarations& declare, int size) {

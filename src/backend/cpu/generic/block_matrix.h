@@ -9,7 +9,8 @@ namespace paceline::cpu {
 template <CodeTable kTable>
 inline constexpr auto kBiasedTable = [] {
   std::array<std::uint8_t, 16> table{};
-  for (std::size_t i = 0; i < table.size(); ++i) table[i] = values_of(kTable)[i] + InputBlock::kBias;
+  for (std::size_t i = 0; i < table.size(); ++i)
+    table[i] = values_of(kTable)[i] + InputBlock::kBias;
   return table;
 }();
 
@@ -52,7 +53,8 @@ struct BlockMatrix : ByteInputs<F> {
   [[gnu::always_inline]] static Quads load_quads(const std::byte* codes, int step) {
     constexpr int kExtraBits = kFormat.bits - 4;
     const I low = load_codes<I, kFormat.bits>(codes, step);
-    if constexpr (kFormat.has_table()) return Quads(look_up(kBiasedTable<kFormat.table>.data(), low));
+    if constexpr (kFormat.has_table())
+      return Quads(look_up(kBiasedTable<kFormat.table>.data(), low));
     if constexpr (kExtraBits % 4 == 0) return Quads(low);
     const I high =
         I::load(codes + kLayout.high_bits + step * kExtraBits / 8 * BlockLayout::kStepBytes);

@@ -116,7 +116,8 @@ void add_query(const float* query, Rotation rotation, float scale, const HeadCac
 }
 
 template <class Format>
-void finish_head(const Mixture& total, int query, const float* sink, const HeadCache& cache, float* output) {
+void finish_head(const Mixture& total, int query, const float* sink, const HeadCache& cache,
+                 float* output) {
   using F = typename Format::Floats;
   const int growth = Format::kQuantised ? spread_growth(cache.width) : 1;
   F weight = F::splat(total.sums[query]);
