@@ -38,6 +38,7 @@ all:
 	cmake --build --preset release --target paceline_command paceline_library
 
 run: all
+	@rm -f build/answers.jsonl build/answers.jsonl.*
 	build/paceline batch "$(MODEL)" -i examples/requests.jsonl -o build/answers.jsonl
 	@cmake -D REQUESTS=examples/requests.jsonl -D ANSWERS=build/answers.jsonl -P examples/show.cmake
 

@@ -29,6 +29,8 @@ struct TokenizerInfo {
   std::string chat_template;            ///< Jinja source; empty if the model has none that works.
   std::vector<TokenId> special_tokens;  ///< Those that an answer's text leaves out, in order.
   std::optional<ReasoningEffort> reasoning_effort;  ///< For chats that give none of their own.
+  std::optional<TokenId> pad;
+  std::optional<TokenId> unknown;
 };
 
 /// A model's tokenizer and chat template. Every method may be called from any thread.
@@ -45,6 +47,8 @@ class Tokenizer {
   std::string decode(std::span<const TokenId> tokens) const;
   /// One token's bytes, which may be part of a character.
   std::string token_bytes(TokenId token) const;
+  /// One token as the tokenizer's file spells it, such as "Ġthe" or "<0x0A>".
+  std::string token_name(TokenId token) const;
   TokenizerInfo info() const;
 
  private:
@@ -137,6 +141,11 @@ class Engine {
  public:
   /// `model` is a folder or a Hugging Face name.
   explicit Engine(const std::string& model, const EngineOptions& options = {});
+  /// An engine for each model. They share one set of threads, by turns, and divide the memory that
+  /// one would take, or `kv_memory`. `max_model_len` is a cap on each. Options that are made for
+  /// one model, such as a template or a draft model, go to the first.
+  static std::vector<Engine> load_together(const std::vector<std::string>& models,
+                                           const EngineOptions& options = {});
   Engine(Engine&& other) noexcept;
   Engine& operator=(Engine&& other) noexcept;
   /// Cancels whatever still runs.
@@ -154,6 +163,7 @@ class Engine {
 
  private:
   struct Impl;
+  explicit Engine(std::unique_ptr<Impl> impl);
   std::unique_ptr<Impl> impl_;
 };
 

@@ -123,6 +123,10 @@ struct SamplingParams {
   /// The index of the first token that `prompt_logprobs` scores. Those before it are quicker to
   /// compute, and may come from the prefix cache.
   int prompt_logprobs_from = 1;
+
+  /// The output never has the tokens of one of these, with or without a space before it.
+  std::vector<std::string> bad_words;
+  std::vector<TokenId> allowed_token_ids;  ///< Unless it is empty, no other token is drawn.
 };
 
 struct Request {

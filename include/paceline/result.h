@@ -44,6 +44,7 @@ struct Choice {
   /// when logprobs were asked for.
   std::optional<double> score;
   FinishDetail finish = FinishDetail::error;
+  std::optional<int> stop_index;  ///< With FinishDetail::stop_string, its place in `stop`.
 };
 
 struct Result {
@@ -59,6 +60,7 @@ struct Result {
   /// Both count from when the request was queued. The first is unset if no token was made.
   std::optional<double> first_token_seconds;
   double seconds = 0;
+  std::optional<double> queue_seconds;  ///< Until its first step. Unset if it had none.
 };
 
 /// What one choice has gained since its last piece. A choice's pieces add up to its Choice.

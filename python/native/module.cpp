@@ -227,9 +227,12 @@ void bind_tokenizer(nb::module_& module) {
           "decode",
           [](const Tokenizer& self, const std::vector<TokenId>& ids) { return self.decode(ids); },
           Gil())
+      .def("token_name",
+           [](const Tokenizer& self, TokenId id) { return to_str(self.token_name(id)); })
       .def("info", [](const Tokenizer& self) {
         const TokenizerInfo info = self.info();
-        return nb::make_tuple(info.size, info.bos, info.eos, to_str(info.chat_template));
+        return nb::make_tuple(info.size, info.bos, info.eos, to_str(info.chat_template), info.pad,
+                              info.unknown, info.special_tokens);
       });
 }
 

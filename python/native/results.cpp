@@ -67,6 +67,7 @@ nb::dict to_dict(const Result& result, const Tokenizer& tokenizer, const chat::R
     }
     const nb::dict fields = describe_text(choice, tokenizer);
     fields["score"] = choice.score;
+    fields["stop_index"] = choice.stop_index;
     fields["tool_calls"] = calls;
     if (reply.awaits_tools) fields["finish_reason"] = "tool_calls";
     choices.append(fields);
@@ -81,6 +82,7 @@ nb::dict to_dict(const Result& result, const Tokenizer& tokenizer, const chat::R
   out["rejected_draft_tokens"] = result.rejected_draft_tokens;
   out["first_token_seconds"] = result.first_token_seconds;
   out["seconds"] = result.seconds;
+  out["queue_seconds"] = result.queue_seconds;
   out["error"] = to_str(result.error);
   return out;
 }

@@ -12,6 +12,7 @@ from ._llm import LLM
 from ._llm_engine import LLMEngine
 from ._streams import MultiStream, Stream
 from ._tokenizer import Tokenizer
+from .inputs import TextPrompt, TokensPrompt
 from .outputs import (
     BeamSearchOutput,
     BeamSearchSequence,
@@ -44,6 +45,8 @@ __all__ = [
     "SamplingParams",
     "Stream",
     "StructuredOutputsParams",
+    "TextPrompt",
     "Tokenizer",
+    "TokensPrompt",
     "ToolCall",
 ]

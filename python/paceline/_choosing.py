@@ -64,9 +64,10 @@ def _answer_rows(
     model: LoadedModel, chooser: native.Chooser, rows: list[list[str]]
 ) -> Iterator[_Answer]:
     in_flight: deque[list[Request | str]] = deque()
+    call_id = model._new_call()
     try:
         for row in rows:
-            in_flight.append(_submit(model, chooser, row))
+            in_flight.append(_submit(model, chooser, row, call_id))
             if len(in_flight) * len(in_flight[-1]) >= _REQUESTS_IN_FLIGHT:
                 yield _answer(chooser, in_flight[0])
                 in_flight.popleft()
@@ -81,7 +82,9 @@ def _answer_rows(
                     request.handle.cancel()
 
 
-def _submit(model: LoadedModel, chooser: native.Chooser, row: list[str]) -> list[Request | str]:
+def _submit(
+    model: LoadedModel, chooser: native.Chooser, row: list[str], call_id: int
+) -> list[Request | str]:
     """For each label its request, or why it was refused."""
     try:
         to_json({"the row": row})
@@ -95,7 +98,7 @@ def _submit(model: LoadedModel, chooser: native.Chooser, row: list[str]) -> list
         "prompt_logprobs": 0,
         "prompt_logprobs_from": first_scored,
     }
-    return model._try_submit([params | {"prompt": prompt} for prompt in prompts])
+    return model._try_submit([params | {"prompt": prompt} for prompt in prompts], call_id)
 
 
 def _answer(chooser: native.Chooser, requests: list[Request | str]) -> _Answer:

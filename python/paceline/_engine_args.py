@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ._json import to_json, wrong_type
@@ -14,9 +15,12 @@ from ._prompts import as_list
 if TYPE_CHECKING:
     import argparse
 
-_DTYPES = {"auto": None, "float32": "f32", "float": "f32", "bfloat16": "bf16"}
+# There are no f16 weights. bf16 takes the same memory, and most checkpoints are stored in it.
+_DTYPES = {"auto": None, "float32": "f32", "float": "f32"}
+_DTYPES |= dict.fromkeys(["bfloat16", "half", "float16"], "bf16")
 # vLLM's options that cannot change an answer, and mean nothing here.
 _IGNORED = {"gpu_memory_utilization", "enforce_eager", "trust_remote_code", "disable_log_stats"}
+_IGNORED |= {"swap_space", "enable_chunked_prefill"}
 _FLAG_TYPES = {"integer": int, "seed": int, "number": float}
 
 
@@ -106,6 +110,7 @@ def read_options(options: dict[str, Any]) -> EngineArgs:
     for given, value in options.items():
         name = aliases.get(given, given)
         if given == "dtype":
+            value = str(value).removeprefix("torch.") if type(value).__name__ == "dtype" else value
             if not isinstance(value, str) or value not in _DTYPES:
                 raise ValueError(f"dtype must be one of {list(_DTYPES)}, not {value!r}")
             name, value = "weights", _DTYPES[value]
@@ -119,6 +124,24 @@ def read_options(options: dict[str, Any]) -> EngineArgs:
         if value is not None and ours.setdefault(name, value) != value:
             raise ValueError(f"{name} is given twice, in two spellings")
     return EngineArgs(**ours)
+
+
+def take_model_name(model: object, options: dict[str, Any]) -> str:
+    """Folds vLLM's `revision` and `tokenizer` into the name, and removes them from `options`."""
+    name = path_text(model, "model")
+    tokenizer = options.pop("tokenizer", None)
+    if tokenizer is not None and path_text(tokenizer, "tokenizer") != name:
+        raise ValueError(f"tokenizer must be the model's own, {name!r}, not {tokenizer!r}")
+    revision = options.pop("revision", None)
+    if options.pop("tokenizer_revision", None) not in (None, revision):
+        raise ValueError("tokenizer_revision must be the same as revision")
+    # As in transformers, local files have no revisions.
+    if revision is None or Path(name).exists():
+        return name
+    if "@" in name:
+        raise ValueError(f"revision is given twice: {name!r} has one too")
+    repository, colon, quant = name.partition(":")
+    return f"{repository}@{path_text(revision, 'revision')}{colon}{quant}"
 
 
 def path_text(path: object, name: str) -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import time
 from collections.abc import Mapping, Sequence
@@ -31,8 +30,6 @@ from .sampling_params import BeamSearchParams, SamplingParams
 
 # Requests to a call of the extension. Ctrl-C is handled between calls.
 _SUBMIT_TOGETHER = 64
-# The prompts of one call take their turns as one, so they do not hold up other threads' calls.
-_CALL_IDS = itertools.count(1)
 
 _Frame = TypeVar("_Frame")
 
@@ -156,7 +153,7 @@ class LLM(LoadedModel):
             except (TypeError, ValueError) as error:
                 raise type(error)(f"prompts[{place}]: {error}") from None
 
-        call_id = next(_CALL_IDS)
+        call_id = self._new_call()
         requests: list[Request] = []
         answers: list[Request | str] = []
         try:

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from ._engine_args import native_options, path_text, read_options
+from ._engine_args import native_options, read_options, take_model_name
 from ._extension import native
 from ._json import to_json, wrong_type
 from ._progress import LoadReporter
@@ -24,14 +24,16 @@ class LoadedModel:
     def __init__(
         self, model: str | os.PathLike[str], options: dict[str, Any], *, own_thread: bool
     ) -> None:
+        name = take_model_name(model, options)
         args = read_options(options)
         if args.seed is not None and not isinstance(args.seed, int):
             raise wrong_type("seed", "an integer", args.seed)
         self._seeds = None if args.seed is None else random.Random(args.seed)
         self._numbers = itertools.count()
+        self._calls = itertools.count(1)
         report = LoadReporter()
         self._engine = native.Engine(
-            path_text(model, "model"), native_options(args, own_thread), report.log, report.download
+            name, native_options(args, own_thread), report.log, report.download
         )
         # Also runs as the interpreter exits, so that no compute thread outlives the libraries.
         self._close = weakref.finalize(self, self._engine.close)
@@ -60,6 +62,10 @@ class LoadedModel:
         """Totals since the engine started, and its load right now."""
         return EngineStats(**self._engine.stats())
 
+    def _new_call(self) -> int:
+        """Requests with one call id take their turns as one, so they hold up no other call."""
+        return next(self._calls)
+
     def _body(self, fields: dict[str, Any]) -> str:
         if self._seeds and "seed" not in fields:
             fields = fields | {"seed": self._seeds.getrandbits(53)}
@@ -77,8 +83,8 @@ class LoadedModel:
             for fields, handle in zip(requests, handles, strict=True)
         ]
 
-    def _submit_one(self, fields: dict[str, Any]) -> Request:
-        (request,) = self._try_submit([fields])
+    def _submit_one(self, fields: dict[str, Any], call_id: int = 0) -> Request:
+        (request,) = self._try_submit([fields], call_id)
         if isinstance(request, str):
             raise ValueError(request)
         return request

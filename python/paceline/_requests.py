@@ -28,6 +28,8 @@ class Request:
         self._has_logprobs = "logprobs" in fields
         self._has_prompt_logprobs = "prompt_logprobs" in fields
         self._first_scored: int = int(fields.get("prompt_logprobs_from", 1))
+        stop = fields.get("stop", ())
+        self._stops: list[str] = [stop] if isinstance(stop, str) else list(stop)
         self._tokenizer = tokenizer
 
     def read(self) -> list[Piece]:
@@ -53,6 +55,7 @@ class Request:
                 seconds=result["seconds"],
                 accepted_draft_tokens=result["accepted_draft_tokens"],
                 rejected_draft_tokens=result["rejected_draft_tokens"],
+                queue_seconds=result["queue_seconds"],
             ),
             error=result["error"] or None,
         )
@@ -63,6 +66,10 @@ class Request:
 
     def _choice(self, index: int, choice: dict[str, Any]) -> CompletionOutput:
         choice["tool_calls"] = [ToolCall(*call) for call in choice["tool_calls"]]
+        if (stop := choice.pop("stop_index")) is not None:
+            choice["stop_reason"] = self._stops[stop]
+        elif choice["finish_detail"] == "stop_token":
+            choice["stop_reason"] = choice["token_ids"][-1]
         return CompletionOutput(index=index, **self._with_logprobs(choice))
 
     def _with_logprobs(self, part: dict[str, Any]) -> dict[str, Any]:

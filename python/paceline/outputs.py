@@ -52,6 +52,8 @@ class CompletionOutput:
     finish_detail: str | None = None
     """eos, stop_string, stop_token, max_tokens, context_full, out_of_memory, cancelled or error."""
     tool_calls: list[ToolCall] = field(default_factory=list)
+    stop_reason: int | str | None = None
+    """The stop string or stop token that ended it. None for EOS and for any other end."""
 
     @property
     def cumulative_logprob(self) -> float | None:
@@ -70,6 +72,8 @@ class RequestMetrics:
     seconds: float = 0.0
     accepted_draft_tokens: int = 0
     rejected_draft_tokens: int = 0
+    queue_seconds: float | None = None
+    """Until its first step."""
 
     @property
     def acceptance_rate(self) -> float | None:

@@ -70,7 +70,8 @@ class Stage:
             if name in names
         }
         rows = (dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True))
-        requests = [self._submit(row) for row in rows]
+        call_id = self._llm._new_call()
+        requests = [self._submit(row, call_id) for row in rows]
         results = [_result_cells(request) for request in requests]
         # Typed, so that a batch with no errors has the schema of one with some.
         columns = {
@@ -83,13 +84,13 @@ class Stage:
             batch = batch.append_column(name, column)
         return batch
 
-    def _submit(self, row: dict[str, Any]) -> Request | str:
+    def _submit(self, row: dict[str, Any], call_id: int) -> Request | str:
         try:
             row = _without_nulls(row)
             params = self._row_params(row.pop("sampling_params", {}))
             if not isinstance(row.get("prompt", ""), str):
                 row["prompt_token_ids"] = row.pop("prompt")
-            return self._llm._submit_one(params_fields(params) | prompt_fields(row))
+            return self._llm._submit_one(params_fields(params) | prompt_fields(row), call_id)
         except (TypeError, ValueError, RecursionError) as error:
             return str(error)
 
@@ -154,7 +155,9 @@ def generate(
 def _check_stage(params: SamplingParams | None, options: dict[str, Any]) -> None:
     params_fields(params)
     _check_one_choice(params or SamplingParams())
-    args = read_options(options)
+    # These become part of the model's name.
+    of_name = ("revision", "tokenizer", "tokenizer_revision")
+    args = read_options({name: value for name, value in options.items() if name not in of_name})
     native_options(args, own_thread=True)
     if args.seed is not None:
         raise ValueError("seed belongs in sampling_params: rows reach an engine in no fixed order")

@@ -108,6 +108,12 @@ class SamplingParams:
     prompt_logprobs_from: int = 1
     """The index of the first token that `prompt_logprobs` scores. Those before it may come from the
     prefix cache. Only in C++ and Python."""
+    bad_words: str | Sequence[str] | None = None
+    """Never write these. As in vLLM, a word's last token is banned after its others, with or
+    without a space before it. Other tokens may still spell it."""
+    allowed_token_ids: Sequence[int] | None = None
+    """Draw only from these tokens. Not with beams or structured output. An empty list allows
+    all."""
     # end of options
 
     def __post_init__(self) -> None:

@@ -26,6 +26,12 @@ Option text(Text name, Text value, Target& target, Text help) {
   return {name, value, help, [&target](Text given) { target = given; }};
 }
 
+Option texts(Text name, Text value, std::vector<std::string>& target, Text help) {
+  Option option{name, value, help, [&target](Text given) { target.push_back(given); }};
+  option.is_list = true;
+  return option;
+}
+
 template <class Target>
 Option integer(Text name, Target& target, int least, Text help) {
   return {name, "N", help,
@@ -146,12 +152,14 @@ Options batch_options(BatchArguments& batch) {
   };
 }
 
-Options serve_options(server::ServerOptions& serve) {
+Options serve_options(ServeArguments& arguments) {
+  server::ServerOptions& serve = arguments.server;
   return {
+      texts("MORE", "", arguments.more_models, "Further models; a request picks one by `model`"),
       text("--host", "HOST", serve.host, "Address to listen on (default: 127.0.0.1)"),
       {"--port", "N", "Port (default: 8000); 0 takes a free one",
        [&serve](Text given) { serve.port = parse_integer(given, 0, 65535); }},
-      text("--served-model-name", "NAME", serve.model, "The only name served (default: any)"),
+      texts("--served-model-name", "NAME", serve.names, "The name served; one for each model"),
       text("--api-key", "KEY", serve.api_key, "What clients must send (or PACELINE_API_KEY)"),
       integer("--max-queue", serve.max_queue, 0, "Most requests waiting (default: 1024)"),
   };

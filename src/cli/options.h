@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "cli/commands.h"
-#include "server/server.h"
+#include "cli/serve_command.h"
 
 // The commands' options, as data. Those of the engine and of sampling come from the tables in
 // options/. Only run.cpp knows the parser.
@@ -22,6 +22,7 @@ struct Option {
   std::function<void()> check;
   bool required = false;
   bool names_input = false;  ///< Its value is a file that the command reads.
+  bool is_list = false;      ///< Each value adds to those before.
 };
 
 using Options = std::vector<Option>;
@@ -34,6 +35,6 @@ Options chat_options(ChatArguments& chat);
 Options generate_options(GenerateArguments& generate);
 Options batch_options(BatchArguments& batch);
 Options table_options(batch::TableOptions& table);
-Options serve_options(server::ServerOptions& serve);
+Options serve_options(ServeArguments& arguments);
 
 }  // namespace paceline::cli

@@ -49,7 +49,8 @@ constexpr const char* kServeExamples =
 
 Examples:
   paceline serve HuggingFaceTB/SmolLM2-360M-Instruct
-  paceline serve ./model --host 0.0.0.0 --port 8080 --api-key "$KEY")";
+  paceline serve ./model --host 0.0.0.0 --port 8080 --api-key "$KEY"
+  paceline serve ./large ./small --served-model-name smart --served-model-name quick)";
 
 constexpr const char* kTokenizeExamples = R"(Example:
   printf 'Hello there' | paceline tokenize HuggingFaceTB/SmolLM2-360M-Instruct)";
@@ -129,6 +130,8 @@ class CommandLine {
                   : command.add_option(option.name, CLI::callback_t(), option.help);
       parsed->type_name(option.value)->required(option.required)->group(group);
       if (option.name.starts_with('-')) parsed->take_all();
+      if (!option.name.starts_with('-') && option.is_list)
+        parsed->expected(0, -1)->allow_extra_args();
       declared_.emplace_back(parsed, option);
     }
   }
@@ -171,6 +174,8 @@ class CommandLine {
     CLI::App& serve = add_command("serve", "Serve OpenAI's and Anthropic's APIs", kServeExamples,
                                   [this] { return run_serve(model_, serve_); });
     declare(serve, serve_options(serve_));
+    declare(serve, sampling_options(serve_.server.defaults),
+            "Defaults for fields that a request omits");
     declare(serve, engine, "Engine");
 
     // It needs no engine, but one set of options should serve every command.
@@ -192,7 +197,7 @@ class CommandLine {
   GenerateArguments generate_;
   ChatArguments chat_;
   BatchArguments batch_;
-  server::ServerOptions serve_;
+  ServeArguments serve_;
   std::vector<std::pair<const CLI::Option*, Option>> declared_;
   std::function<int()> chosen_;
 };

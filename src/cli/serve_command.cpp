@@ -2,24 +2,52 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <utility>
 
 #include "server/log.h"
 #include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::cli {
+namespace {
 
-int run_serve(ModelArguments model, server::ServerOptions options) {
+/// Settles the name that each model is served under.
+void name_models(const std::vector<std::string>& models, server::ServerOptions& options) {
+  std::vector<std::string>& names = options.names;
+  options.serves_any_name = names.empty() && models.size() == 1;
+  if (names.empty()) names = models;
+  // As with any other option that has one value, the last counts.
+  if (models.size() == 1) names = {names.back()};
+  if (names.size() != models.size()) {
+    fail(ErrorKind::invalid_argument,
+         "--served-model-name must be given once for each of the {} models, or not at all",
+         models.size());
+  }
+  for (const std::string& name : names) {
+    if (std::ranges::count(names, name) == 1) continue;
+    fail(ErrorKind::invalid_argument,
+         "two models have the name {}; give each its own with --served-model-name",
+         quote_for_error(name));
+  }
+}
+
+}  // namespace
+
+int run_serve(ModelArguments model, ServeArguments arguments) {
+  server::ServerOptions& options = arguments.server;
   const char* key = std::getenv("PACELINE_API_KEY");
   if (!options.api_key && key != nullptr) options.api_key = key;
   // Most likely a variable was not set, and to serve without a key would be the wrong guess.
   if (options.api_key && options.api_key->empty()) {
     fail(ErrorKind::invalid_argument, "--api-key (or PACELINE_API_KEY) must not be empty");
   }
-  options.only_this_model = !options.model.empty();
-  if (!options.only_this_model) options.model = model.name;
+  std::vector<std::string>& models = arguments.more_models;
+  models.insert(models.begin(), model.name);
+  std::erase(options.names, "");
+  name_models(models, options);
   server::Log log(STDERR_FILENO);
   options.log = [&log](std::string_view line) { log.say(line); };
   model.options.reporter.log = options.log;
@@ -27,8 +55,8 @@ int run_serve(ModelArguments model, server::ServerOptions options) {
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
 
   server::Server server(std::move(options));
-  Engine engine(model.name, model.options);
-  server.run(engine);
+  std::vector<Engine> engines = Engine::load_together(models, model.options);
+  server.run(engines);
   return kSucceeded;
 }
 

@@ -1,7 +1,7 @@
 #include "decode/output_text.h"
 
 #include <algorithm>
-#include <utility>
+#include <tuple>
 
 namespace paceline {
 
@@ -29,8 +29,8 @@ bool OutputText::push_within_form(TokenId token, bool may_stop, bool was_complet
 }
 
 bool OutputText::cut_or_settle(std::size_t old_size, bool may_stop) {
-  cut_ = may_stop && cut_at_stop(old_size);
-  if (cut_) return true;
+  stop_index_ = may_stop ? cut_at_stop(old_size) : std::nullopt;
+  if (stop_index_) return true;
   while (settled_ < text_.size() && !may_begin_stop(std::string_view(text_).substr(settled_))) {
     ++settled_;
   }
@@ -38,25 +38,26 @@ bool OutputText::cut_or_settle(std::size_t old_size, bool may_stop) {
 }
 
 void OutputText::close() {
-  if (!cut_) detokenizer_.flush(text_);
+  if (!stop_index_) detokenizer_.flush(text_);
   settled_ = text_.size();
 }
 
 // Of the stop strings that end in the new text, the one that begins first wins, then the shortest.
-bool OutputText::cut_at_stop(std::size_t old_size) {
-  std::pair<std::size_t, std::size_t> first{std::string::npos, 0};
-  for (const std::string& stop : params_->stop) {
+std::optional<int> OutputText::cut_at_stop(std::size_t old_size) {
+  std::tuple<std::size_t, std::size_t, int> first{std::string::npos, 0, 0};
+  for (int index = 0; index < std::ssize(params_->stop); ++index) {
+    const std::string& stop = params_->stop[index];
     const std::size_t kept = params_->include_stop_str_in_output ? stop.size() : 0;
     std::size_t begin = text_.find(stop, old_size - std::min(old_size, stop.size() - 1));
     while (begin != std::string::npos && !has_form_.empty() && !has_form_[begin + kept]) {
       begin = text_.find(stop, begin + 1);
     }
-    first = std::min(first, {begin, stop.size()});
+    first = std::min(first, {begin, stop.size(), index});
   }
-  const auto [begin, size] = first;
-  if (begin == std::string::npos) return false;
+  const auto [begin, size, index] = first;
+  if (begin == std::string::npos) return std::nullopt;
   text_.resize(params_->include_stop_str_in_output ? begin + size : begin);
-  return true;
+  return index;
 }
 
 bool OutputText::may_begin_stop(std::string_view tail) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,10 +29,12 @@ class OutputText {
   void close();
   /// The part that no later token can take back. It only grows.
   std::string_view settled() const { return std::string_view(text_).substr(0, settled_); }
+  /// Which stop string it was cut at, if any.
+  std::optional<int> stop_index() const { return stop_index_; }
 
  private:
   bool cut_or_settle(std::size_t old_size, bool may_stop);
-  bool cut_at_stop(std::size_t old_size);
+  std::optional<int> cut_at_stop(std::size_t old_size);
   bool may_begin_stop(std::string_view tail) const;
 
   const Vocabulary* vocabulary_;
@@ -39,7 +42,7 @@ class OutputText {
   Detokenizer detokenizer_;
   std::string text_;
   std::size_t settled_ = 0;
-  bool cut_ = false;
+  std::optional<int> stop_index_;
   std::vector<bool> has_form_;  ///< By the length of the text. Empty if there is no constraint.
 };
 

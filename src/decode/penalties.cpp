@@ -13,7 +13,8 @@ auto place_of(Edits& edits, TokenId token) {
 
 }  // namespace
 
-Penalties::Penalties(const Rules& rules, std::span<const TokenId> prompt) : rules_(&rules) {
+Penalties::Penalties(const Rules& rules, std::span<const TokenId> prompt)
+    : rules_(&rules), prompt_length_(prompt.size()) {
   if (rules.repetition_penalty != 1) {
     std::vector<TokenId> sorted(prompt.begin(), prompt.end());
     std::ranges::sort(sorted);  // So that each insertion is at the end.
@@ -34,13 +35,14 @@ void Penalties::add(TokenId token) {
 }
 
 std::span<const LogitEdit> Penalties::edits(std::span<const TokenId> tokens, bool may_stop) {
-  if (may_stop && rules_->params.no_repeat_ngram_size == 0) return edits_;
+  if (may_stop && !bans_by_past()) return edits_;
   with_bans_ = edits_;
   if (!may_stop) {
     for (const TokenId token : rules_->eos_tokens) ban(token);
     for (const TokenId token : rules_->params.stop_token_ids) ban(token);
   }
   ban_repeated_ngrams(tokens);
+  ban_bad_words(tokens.subspan(prompt_length_));
   return with_bans_;
 }
 
@@ -49,8 +51,10 @@ LogitEdit Penalties::edit_of(TokenId token) const {
   return place != edits_.end() && place->token == token ? *place : LogitEdit{.token = token};
 }
 
-bool Penalties::depend_on_output() const {
-  return counts_tokens() || rules_->params.no_repeat_ngram_size > 0;
+bool Penalties::depend_on_output() const { return counts_tokens() || bans_by_past(); }
+
+bool Penalties::bans_by_past() const {
+  return rules_->params.no_repeat_ngram_size > 0 || !rules_->bad_words.empty();
 }
 
 bool Penalties::counts_tokens() const {
@@ -82,6 +86,15 @@ void Penalties::ban_repeated_ngrams(std::span<const TokenId> tokens) {
   const auto begun = tokens.last(size - 1);
   for (std::size_t start = 0; start + size <= tokens.size(); ++start) {
     if (std::ranges::equal(tokens.subspan(start, size - 1), begun)) ban(tokens[start + size - 1]);
+  }
+}
+
+void Penalties::ban_bad_words(std::span<const TokenId> output) {
+  for (const std::span<const TokenId> word : rules_->bad_words) {
+    const auto start = word.first(word.size() - 1);
+    if (start.size() <= output.size() && std::ranges::equal(start, output.last(start.size()))) {
+      ban(word.back());
+    }
   }
 }
 

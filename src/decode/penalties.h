@@ -26,9 +26,12 @@ class Penalties {
   bool counts_tokens() const;
   std::size_t find_or_insert(TokenId token);
   void ban(TokenId token);
+  bool bans_by_past() const;
   void ban_repeated_ngrams(std::span<const TokenId> tokens);
+  void ban_bad_words(std::span<const TokenId> output);
 
   const Rules* rules_;
+  std::size_t prompt_length_;
   std::vector<LogitEdit> edits_;  ///< Sorted by token.
   std::vector<int> counts_;       ///< How often the token of each edit was generated.
   std::vector<LogitEdit> with_bans_;

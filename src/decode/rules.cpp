@@ -8,6 +8,7 @@
 
 #include "options/checks.h"
 #include "support/error.h"
+#include "text/encoder.h"
 
 namespace paceline {
 namespace {
@@ -22,6 +23,14 @@ void check_tokens(const SamplingParams& params, int vocabulary) {
   for (const auto& [token, bias] : params.logit_bias) check_token("logit_bias", token, vocabulary);
   for (const TokenId token : params.stop_token_ids)
     check_token("stop_token_ids", token, vocabulary);
+  for (const TokenId token : params.allowed_token_ids)
+    check_token("allowed_token_ids", token, vocabulary);
+}
+
+std::vector<std::uint64_t> mask_of(std::span<const TokenId> tokens, int vocabulary) {
+  std::vector<std::uint64_t> mask(tokens.empty() ? 0 : (vocabulary + 63) / 64);
+  for (const TokenId token : tokens) mask[token / 64] |= std::uint64_t{1} << token % 64;
+  return mask;
 }
 
 void check_prompt(std::span<const TokenId> prompt, const SamplingParams& params,
@@ -84,6 +93,7 @@ Rules make_rules(const SamplingParams& params, std::span<const TokenId> prompt,
               .repetition_penalty = params.repetition_penalty.value_or(1),
               .max_tokens = token_limit(params)};
   rules.vocabulary = setting.vocabulary;
+  rules.allowed = mask_of(params.allowed_token_ids, setting.vocabulary);
   if (!params.ignore_eos) rules.eos_tokens = setting.defaults.eos_tokens;
   rules.pad_token = setting.defaults.pad_token;
   if (!rules.pad_token && !rules.eos_tokens.empty()) rules.pad_token = rules.eos_tokens.front();
@@ -102,6 +112,19 @@ Rules make_rules(const SamplingParams& params, std::span<const TokenId> prompt,
   rules.repetition_penalty = choose("repetition_penalty", params.repetition_penalty,
                                     setting.defaults.repetition_penalty, 1.F);
   return rules;
+}
+
+std::vector<std::vector<TokenId>> spell_bad_words(const Rules& rules, const Encoder& encoder) {
+  std::vector<std::vector<TokenId>> spelled;
+  for (const std::string& given : rules.params.bad_words) {
+    const std::string word = given.substr(std::min(given.find_first_not_of(' '), given.size() - 1));
+    for (const std::string& form : {word, ' ' + word}) {
+      std::vector<TokenId> tokens = encoder.encode(form);
+      if (tokens.empty() || tokens.back() >= rules.vocabulary) continue;
+      spelled.push_back(std::move(tokens));
+    }
+  }
+  return spelled;
 }
 
 }  // namespace paceline

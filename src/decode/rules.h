@@ -18,6 +18,7 @@ namespace paceline {
 namespace grammar {
 class Grammar;
 }
+class Encoder;
 
 /// What a request's parameters are checked against, and completed from.
 struct DecodeSetting {
@@ -44,7 +45,9 @@ struct Rules {
   std::shared_ptr<const grammar::Grammar> grammar;
   /// The start of the answer, which the prompt already holds and the grammar goes on from.
   std::string prefill;
-  int vocabulary = 0;  ///< How many logits the model has.
+  int vocabulary = 0;                           ///< How many logits the model has.
+  std::vector<std::uint64_t> allowed;           ///< `allowed_token_ids`, as a Draw takes them.
+  std::vector<std::vector<TokenId>> bad_words;  ///< Once the engine has spelled them. None empty.
 
   bool is_beam_search() const { return params.num_beams > 1; }
 };
@@ -52,5 +55,8 @@ struct Rules {
 /// Throws an Error that names the field and its range, or the two sizes that do not fit.
 Rules make_rules(const SamplingParams& params, std::span<const TokenId> prompt,
                  const DecodeSetting& setting);
+
+/// The tokens of each word, with and without a space before it, unless the model cannot draw them.
+std::vector<std::vector<TokenId>> spell_bad_words(const Rules& rules, const Encoder& encoder);
 
 }  // namespace paceline

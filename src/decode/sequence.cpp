@@ -81,6 +81,7 @@ Draw Sequence::next_draw(int logit_row, int ahead) {
   // Short of its form the output cannot stop, and the form may need a token that would be banned.
   const bool form_decides = cursor_ && (!cursor_->complete() || cursor_->closed());
   draw.edits = penalties_.edits(tokens_, may_stop() || form_decides);
+  draw.allowed = rules_->allowed;
   if (cursor_) draw.allowed = cursor_->allowed(!rules_->eos_tokens.empty());
   return draw;
 }

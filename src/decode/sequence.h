@@ -55,6 +55,7 @@ class Sequence {
   int remaining() const { return rules_->max_tokens - generated(); }
   std::optional<FinishDetail> finish() const { return finish_; }
   std::string_view settled_text() const { return text_.settled(); }
+  std::optional<int> stop_index() const { return text_.stop_index(); }
   std::span<const PositionLogprobs> logprobs() const { return logprobs_; }
   const std::vector<bool>& drafted() const { return drafted_; }
   double summed_logprob() const { return summed_logprob_; }

@@ -8,6 +8,7 @@
 
 #include "engine/landmarks.h"
 #include "engine/stepper.h"
+#include "engine/turns.h"
 #include "support/error.h"
 #include "support/unicode.h"
 
@@ -75,6 +76,8 @@ EngineCore::~EngineCore() {
   }
   inbox_->arrived.notify_one();
   if (thread_.joinable()) thread_.join();
+  Turns::Seat seat(parts_.turns);
+  seat.take();
   take_mail();
   stepper_->cancel_all();
   report();
@@ -87,6 +90,7 @@ RequestHandle EngineCore::submit(const Request& request) {
   order.id = next_id_++;
   order.prompt = tokenize(request.prompt);
   order.rules = make_rules(request.params, order.prompt, setting_);
+  order.rules.bad_words = spell_bad_words(order.rules, parts_.codec.encoder());
   const auto* chat = std::get_if<Chat>(&request.prompt);
   order.rules.continues_prompt = chat == nullptr || chat->continue_final_message;
   if (const auto& constraint = request.params.constraint) {
@@ -123,6 +127,8 @@ bool EngineCore::step() {
   if (options_.own_thread) {
     fail(ErrorKind::invalid_argument, "step() is for an engine whose own_thread option is false");
   }
+  Turns::Seat seat(parts_.turns);
+  seat.take();
   return turn();
 }
 
@@ -164,8 +170,11 @@ void EngineCore::index_for_drafters(const Request& request, Order& order) {
 }
 
 void EngineCore::serve() {
+  Turns::Seat seat(parts_.turns);
   while (true) {
+    seat.take();
     const bool busy = turn();
+    if (!busy) seat.rest();
     std::unique_lock lock(inbox_->mutex);
     inbox_->arrived.wait(lock,
                          [&] { return busy || inbox_->closing || !inbox_->arrivals.empty(); });

@@ -34,6 +34,10 @@ std::string Tokenizer::token_bytes(TokenId token) const {
   return std::string(impl_->codec.vocabulary().bytes(token));
 }
 
+std::string Tokenizer::token_name(TokenId token) const {
+  return std::string(impl_->codec.vocabulary().name(token));
+}
+
 TokenizerInfo Tokenizer::info() const {
   const TextCodec& codec = impl_->codec;
   return {.size = codec.vocabulary().size(),
@@ -41,7 +45,9 @@ TokenizerInfo Tokenizer::info() const {
           .eos = codec.eos(),
           .chat_template = codec.chat_template_source(),
           .special_tokens = codec.vocabulary().special_tokens(),
-          .reasoning_effort = codec.chat_defaults().reasoning_effort};
+          .reasoning_effort = codec.chat_defaults().reasoning_effort,
+          .pad = codec.pad(),
+          .unknown = codec.unknown()};
 }
 
 struct Engine::Impl {
@@ -51,7 +57,8 @@ struct Engine::Impl {
         core({.model = *loaded.model,
               .codec = loaded.codec,
               .costs = *loaded.costs,
-              .drafters = loaded.drafters},
+              .drafters = loaded.drafters,
+              .turns = loaded.turns.get()},
              loaded.options) {}
 
   LoadedModel loaded;
@@ -60,7 +67,18 @@ struct Engine::Impl {
 };
 
 Engine::Engine(const std::string& model, const EngineOptions& options)
-    : impl_(std::make_unique<Impl>(load_model(model, options))) {}
+    : Engine(std::move(load_together({model}, options).front())) {}
+
+Engine::Engine(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+std::vector<Engine> Engine::load_together(const std::vector<std::string>& models,
+                                          const EngineOptions& options) {
+  std::vector<Engine> engines;
+  for (LoadedModel& loaded : load_models(models, options)) {
+    engines.push_back(Engine(std::make_unique<Impl>(std::move(loaded))));
+  }
+  return engines;
+}
 
 Engine::Engine(Engine&& other) noexcept = default;
 Engine& Engine::operator=(Engine&& other) noexcept = default;

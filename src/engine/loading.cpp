@@ -2,14 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "base/system.h"
 #include "engine/drafter_files.h"
 #include "engine/sizing.h"
+#include "engine/turns.h"
 #include "hub/hub.h"
 #include "model/decoder.h"
 #include "options/precisions.h"
+#include "support/error.h"
 
 namespace paceline {
 namespace {
@@ -24,57 +28,134 @@ std::string describe(const LoadedModel& loaded, const Tuning& tuning, const Weig
       drafters.empty() ? "none" : fmt::to_string(fmt::join(drafters, ", ")));
 }
 
+/// For each model after the first: without the options that are made for one model.
+EngineOptions for_companion(EngineOptions options) {
+  options.chat_template.clear();
+  if (options.draft != std::vector<std::string>{"none"}) options.draft = EngineOptions().draft;
+  return options;
+}
+
+/// One model on its way from files to a LoadedModel. Its functions are called in this order, each
+/// for all the models before the next.
+class ModelLoader {
+ public:
+  ModelLoader(std::string name, EngineOptions options, bool is_alone)
+      : name_(std::move(name)),
+        options_(std::move(options)),
+        is_alone_(is_alone),
+        drafters_(options_) {}
+
+  void open(std::shared_ptr<Backend> backend) {
+    const auto path = resolve_model(name_, ModelFiles::all, options_.reporter);
+    files_.emplace(open_model(path));
+    if (!is_alone_ && options_.max_model_len > files_->architecture.max_context) {
+      options_.max_model_len.reset();
+    }
+    tuning_ = tune(options_, *files_);
+    context_ = context_limit(files_->architecture, options_);
+    loaded_.emplace(
+        LoadedModel{.codec = TextCodec::load(path, options_.chat_template,
+                                             {options_.reasoning_effort, options_.template_date}),
+                    .options = {.defaults = read_generation_config(path),
+                                .max_seqs = tuning_.max_seqs,
+                                .prefix_cache = options_.prefix_cache,
+                                .steps_per_schedule = tuning_.steps_per_schedule,
+                                .draft_tokens = options_.draft_tokens,
+                                .own_thread = options_.own_thread,
+                                .log = options_.reporter.log},
+                    .backend = std::move(backend),
+                    .costs = std::make_unique<CostModel>()});
+    drafters_.open(*files_, loaded_->codec.vocabulary());
+  }
+
+  void pack() {
+    Backend& backend = *loaded_->backend;
+    drafters_.pack(backend, *files_);
+    weights_ = pack_weights(backend, std::move(*files_), tuning_.weights, options_.reporter);
+    const Architecture& architecture = weights_->architecture;
+
+    cache_.kv_type = tuning_.kv_type;
+    const CachePlan plan(backend, architecture, context_, cache_);
+    memory_ = {.block_bytes = plan.block_bytes(),
+               .state_bytes = plan.state_bytes(),
+               .groups = static_cast<int>(plan.groups.size())};
+    loaded_->options.max_cached_bytes = max_cached_bytes(options_, tuning_, memory_.state_bytes);
+    drafters_.count_into(memory_, architecture);
+    cache_.feature_bytes = memory_.feature_bytes;
+  }
+
+  MemoryNeed need() const {
+    return memory_need(weights_->architecture, options_, tuning_, memory_);
+  }
+
+  LoadedModel finish(const MemoryShare& share) {
+    LoadedModel& loaded = *loaded_;
+    Backend& backend = *loaded.backend;
+    const Architecture& architecture = weights_->architecture;
+    memory_.available = share.available;
+    memory_.addresses = share.addresses;
+    options_.kv_memory = share.kv_memory;
+    const ModelLimits limits = target_limits(architecture, options_, tuning_, memory_);
+
+    FeatureStores features;
+    DrafterSet set =
+        drafters_.make(backend, {*weights_, tuning_, limits, memory_.block_bytes}, features);
+    loaded.model = make_decoder(backend, weights_, cache_, limits, std::move(features));
+    if (!drafters_.names().empty()) {
+      loaded.drafters = make_drafters(std::move(set), architecture.vocabulary, steady_seconds);
+    }
+    if (options_.reporter.log) {
+      options_.reporter.log((is_alone_ ? "" : name_ + ": ") +
+                            describe(loaded, tuning_, *weights_, drafters_.names()));
+    }
+    return std::move(loaded);
+  }
+
+ private:
+  std::string name_;
+  EngineOptions options_;
+  bool is_alone_;
+  DrafterFiles drafters_;
+  Tuning tuning_{};
+  int context_ = 0;
+  std::optional<OpenModel> files_;
+  std::shared_ptr<const Weights> weights_;
+  CacheOptions cache_;
+  PoolMemory memory_;
+  std::optional<LoadedModel> loaded_;
+};
+
 }  // namespace
 
-LoadedModel load_model(const std::string& name, const EngineOptions& options) {
-  Tuning tuning = tune(options);
-  DrafterFiles drafters(options);
-  auto owned_backend = make_backend(
-      {.device = options.device, .threads = options.threads.value_or(0), .isa = options.isa});
-  Backend& backend = *owned_backend;
-
-  const auto path = resolve_model(name, ModelFiles::all, options.reporter);
-  OpenModel files = open_model(path);
-  tuning = tune(options, files);
-  const int context = context_limit(files.architecture, options);
-  LoadedModel loaded{.codec = TextCodec::load(path, options.chat_template,
-                                              {options.reasoning_effort, options.template_date}),
-                     .options = {.defaults = read_generation_config(path),
-                                 .max_seqs = tuning.max_seqs,
-                                 .prefix_cache = options.prefix_cache,
-                                 .steps_per_schedule = tuning.steps_per_schedule,
-                                 .draft_tokens = options.draft_tokens,
-                                 .own_thread = options.own_thread,
-                                 .log = options.reporter.log},
-                     .backend = std::move(owned_backend),
-                     .costs = std::make_unique<CostModel>()};
-  drafters.open(files, loaded.codec.vocabulary());
-
-  drafters.pack(backend, files);
-  const auto weights = pack_weights(backend, std::move(files), tuning.weights, options.reporter);
-  const Architecture& architecture = weights->architecture;
-
-  CacheOptions cache{.kv_type = tuning.kv_type};
-  const CachePlan plan(backend, architecture, context, cache);
-  PoolMemory memory{.available = backend.available_bytes(),
-                    .block_bytes = plan.block_bytes(),
-                    .state_bytes = plan.state_bytes(),
-                    .groups = static_cast<int>(plan.groups.size()),
-                    .addresses = available_addresses()};
-  loaded.options.max_cached_bytes = max_cached_bytes(options, tuning, memory.state_bytes);
-  drafters.count_into(memory, architecture);
-  cache.feature_bytes = memory.feature_bytes;
-  const ModelLimits limits = target_limits(architecture, options, tuning, memory);
-
-  FeatureStores features;
-  DrafterSet set = drafters.make(backend, {*weights, tuning, limits, memory.block_bytes}, features);
-  loaded.model = make_decoder(backend, weights, cache, limits, std::move(features));
-  if (!drafters.names().empty()) {
-    loaded.drafters = make_drafters(std::move(set), architecture.vocabulary, steady_seconds);
+std::vector<LoadedModel> load_models(const std::vector<std::string>& names,
+                                     const EngineOptions& options) {
+  if (names.empty()) fail(ErrorKind::invalid_argument, "models must name at least one");
+  tune(options);  // Checks them.
+  const bool is_alone = names.size() == 1;
+  std::shared_ptr<Backend> backend;  // Outlives whatever the loaders hold of it.
+  std::deque<ModelLoader> loaders;
+  for (const std::string& name : names) {
+    loaders.emplace_back(name, loaders.empty() ? options : for_companion(options), is_alone);
   }
-  if (options.reporter.log)
-    options.reporter.log(describe(loaded, tuning, *weights, drafters.names()));
-  return loaded;
+  backend = make_backend(
+      {.device = options.device, .threads = options.threads.value_or(0), .isa = options.isa});
+  for (ModelLoader& loader : loaders) loader.open(backend);
+
+  std::vector<MemoryNeed> needs;
+  for (ModelLoader& loader : loaders) {
+    loader.pack();
+    needs.push_back(loader.need());
+  }
+  const std::vector<MemoryShare> shares =
+      divide_memory({backend->available_bytes(), available_addresses(), options.kv_memory}, needs);
+
+  const auto turns = is_alone ? nullptr : std::make_shared<Turns>(steady_seconds);
+  std::vector<LoadedModel> models;
+  for (ModelLoader& loader : loaders) {
+    models.push_back(loader.finish(shares[models.size()]));
+    models.back().turns = turns;
+  }
+  return models;
 }
 
 }  // namespace paceline

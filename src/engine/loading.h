@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "backend/backend.h"
 #include "draft/drafters.h"
@@ -14,13 +15,15 @@ namespace paceline {
 struct LoadedModel {
   TextCodec codec;
   CoreOptions options;
-  std::unique_ptr<Backend> backend;
+  std::shared_ptr<Backend> backend;
+  std::shared_ptr<Turns> turns;  ///< If it shares that.
   std::unique_ptr<Model> model;
   std::unique_ptr<CostModel> costs;
   Drafters drafters;
 };
 
-/// Whatever can be refused is refused before any weights are read.
-LoadedModel load_model(const std::string& name, const EngineOptions& options);
+/// As Engine::load_together. Whatever can be refused is refused before any weights are read.
+std::vector<LoadedModel> load_models(const std::vector<std::string>& names,
+                                     const EngineOptions& options);
 
 }  // namespace paceline

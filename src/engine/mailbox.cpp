@@ -42,6 +42,7 @@ int Mailbox::post(int choice, const Sequence& sequence, std::optional<double> sc
   if (const auto finish = sequence.finish()) {
     posted.finish = *finish;
     posted.score = score;
+    if (*finish == FinishDetail::stop_string) posted.stop_index = sequence.stop_index();
     progress.ended = true;
   }
   progress.unread = true;
@@ -70,6 +71,7 @@ void Mailbox::close(Result summary) {
     const std::lock_guard lock(mutex_);
     summary.choices = std::move(result_.choices);
     summary.first_token_seconds = result_.first_token_seconds;
+    summary.queue_seconds = queue_seconds_;
     summary.seconds = age();
     result_ = std::move(summary);
     // A step may fail just after this request drew its last token.

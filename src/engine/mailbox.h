@@ -19,6 +19,10 @@ class Mailbox {
   /// `on_cancel` is called at most once, from any thread.
   Mailbox(int choices, std::function<void()> on_cancel);
 
+  /// Notes that the request is in a step, and so has left the queue.
+  void note_step() {
+    if (!queue_seconds_) queue_seconds_ = age();
+  }
   /// Brings a choice up to date with its sequence. Returns how many tokens that added. If it
   /// throws, it has changed nothing.
   int post(int choice, const Sequence& sequence, std::optional<double> score = {});
@@ -49,6 +53,7 @@ class Mailbox {
   Piece take_piece(int choice);
 
   const std::chrono::steady_clock::time_point opened_ = std::chrono::steady_clock::now();
+  std::optional<double> queue_seconds_;  ///< Only for the engine's thread.
   std::mutex mutex_;
   std::condition_variable changed_;
   std::condition_variable closing_;  ///< Apart, so that a token does not wake who awaits the end.

@@ -14,6 +14,8 @@
 
 namespace paceline {
 
+class Turns;
+
 /// Seconds on the system's monotonic clock.
 double steady_seconds();
 
@@ -24,6 +26,7 @@ struct EngineParts {
   CostModel& costs;  ///< The engine teaches it.
   std::span<const std::unique_ptr<Drafter>> drafters;
   Clock clock = steady_seconds;
+  Turns* turns = nullptr;  ///< If other engines use the model's back end.
 };
 
 struct CoreOptions {

@@ -2,6 +2,9 @@
 
 #include <cstddef>
 #include <limits>
+#include <optional>
+#include <span>
+#include <vector>
 
 #include "engine/tuning.h"
 #include "model/model.h"
@@ -21,6 +24,24 @@ struct PoolMemory {
 
 ModelLimits target_limits(const Architecture& model, const EngineOptions& options,
                           const Tuning& tuning, const PoolMemory& memory);
+
+/// What one of several models asks of the memory that is left once all their weights are loaded.
+struct MemoryNeed {
+  std::size_t least = 0;  ///< For a step, or for a pool whose size was given in tokens.
+  std::size_t more = 0;   ///< Beyond that, until its pool is as large as it could use.
+};
+
+struct MemoryShare {
+  std::size_t available = 0;
+  std::size_t addresses = 0;
+  std::optional<std::uint64_t> kv_memory;
+};
+
+MemoryNeed memory_need(const Architecture& model, const EngineOptions& options,
+                       const Tuning& tuning, const PoolMemory& memory);
+
+/// Each gets its least, and then an equal part. What one cannot use goes to the others.
+std::vector<MemoryShare> divide_memory(const MemoryShare& whole, std::span<const MemoryNeed> needs);
 
 /// A drafter's pool has at most the target's tokens, and a quarter of its bytes. One with a
 /// state has that whole quarter, and room for one sequence's states beside it.

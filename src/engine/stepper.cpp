@@ -62,6 +62,7 @@ bool Stepper::plan() {
   drop_failures(plan);
   for (const Chunk& chunk : plan.chunks) {
     auto* generation = static_cast<Generation*>(chunk.job);
+    generation->order().mailbox->note_step();
     lanes_.push_back(
         {.chunk = chunk,
          .generation = generation,

@@ -151,27 +151,14 @@ class AnthropicWriter final : public AnswerWriter {
                 {"stop_sequence", nullptr},
                 {"seed", result.seed},
                 {"finish_detail", to_string(choice.finish)}};
-    if (out["stop_reason"] == "stop_sequence") out["stop_sequence"] = met_stop(choice);
+    if (out["stop_reason"] == "stop_sequence" && choice.stop_index) {
+      out["stop_sequence"] = source_.shape.stop.at(*choice.stop_index);
+    }
     if (source_.shape.token_ids) {
       out["prompt_token_ids"] = result.prompt_token_ids;
       out["token_ids"] = choice.token_ids;
     }
     return out;
-  }
-
-  /// The engine's rule: of those that end in the last token, the first to begin, then the shortest.
-  std::string met_stop(const Choice& choice) const {
-    std::string written;
-    std::size_t last_token = 0;
-    for (const TokenId token : choice.token_ids) {
-      last_token = written.size();
-      if (!source_.shape.reply.specials->contains(token))
-        written += source_.tokenizer.token_bytes(token);
-    }
-    return std::ranges::min(source_.shape.stop, {}, [&](const std::string& stop) {
-      return std::pair(written.find(stop, last_token - std::min(last_token, stop.size() - 1)),
-                       stop.size());
-    });
   }
 
   const AnswerSource source_;

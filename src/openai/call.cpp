@@ -48,7 +48,7 @@ ResponseShape Call::shape_for(std::size_t prompt) const {
   return own;
 }
 
-Call parse_call(Endpoint endpoint, Json body) {
+Call parse_call(Endpoint endpoint, Json body, const SamplingParams& defaults) {
   Call call;
   const Field fields(&body, "");
   if (fields["model"]) call.model = fields["model"].as_string();
@@ -57,7 +57,7 @@ Call parse_call(Endpoint endpoint, Json body) {
     call.prompts = read_prompt_list(fields["prompt"]);
     body["prompt"] = Json(body["prompt"][0]);
   }
-  static_cast<ParsedRequest&>(call) = parse_request(body, {}, endpoint);
+  static_cast<ParsedRequest&>(call) = parse_request(body, defaults, endpoint);
   call.shape.stream = read_stream_options(fields);
   if (!call.prompts.empty()) {
     static std::atomic<std::uint64_t> lists = 0;

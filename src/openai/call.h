@@ -23,6 +23,6 @@ struct Call : ParsedRequest {
 };
 
 /// Throws Error, naming the field, as `parse_request` does.
-Call parse_call(Endpoint endpoint, Json body);
+Call parse_call(Endpoint endpoint, Json body, const SamplingParams& defaults = {});
 
 }  // namespace paceline::openai

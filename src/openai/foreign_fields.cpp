@@ -45,8 +45,6 @@ constexpr UnsupportedField kUnsupportedFields[] = {
     {"instructions", "[]", "a system message"},
     // vLLM
     {"guided_grammar"},
-    {"allowed_token_ids"},
-    {"bad_words", "[[]]"},
     {"logits_processors", "[[]]"},
     {"truncate_prompt_tokens"},
     {"prompt_embeds"},

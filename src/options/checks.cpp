@@ -117,6 +117,10 @@ void check_forced_output(const SamplingParams& params) {
     fail(ErrorKind::invalid_argument, "num_beams above 1 cannot be used with {}",
          params.constraint ? "structured output or a required tool call" : "thinking_token_budget");
   }
+  if (!params.allowed_token_ids.empty() && (params.num_beams > 1 || params.constraint)) {
+    fail(ErrorKind::invalid_argument, "allowed_token_ids cannot be used with {}",
+         params.constraint ? "structured output or a required tool call" : "num_beams above 1");
+  }
   if (!params.thinking_token_budget) return;
   constexpr std::size_t kMaxMarkerBytes = 128;
   const auto check_marker = [&](std::string_view name, std::string_view marker, std::size_t least) {

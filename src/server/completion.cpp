@@ -5,7 +5,6 @@
 #include <atomic>
 #include <deque>
 #include <nlohmann/json.hpp>
-#include <random>
 #include <set>
 #include <utility>
 
@@ -19,12 +18,6 @@ namespace {
 
 /// A backlog is written out this much at a time, so that the loop soon turns to other clients.
 constexpr std::size_t kStreamPartBytes = std::size_t{64} << 10;
-
-/// Random, because a count would tell one client how busy the others are.
-std::string fresh_token() {
-  thread_local std::random_device entropy;
-  return fmt::format("{:08x}{:08x}{:08x}", entropy(), entropy(), entropy());
-}
 
 /// One call in flight. It has no thread of its own:
 ///
@@ -86,11 +79,12 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
   }
 
   void read() {
-    call_ = openai::parse_call(endpoint_, openai::parse_body(std::exchange(body_, {})));
-    if (call_.model) service_.check_model(*call_.model);
+    call_ = openai::parse_call(endpoint_, openai::parse_body(std::exchange(body_, {})),
+                               service_.options.defaults);
+    model_ = &visit_.pick_model(call_.model);
     claim_.grow_to(static_cast<std::int64_t>(call_.request_count()));
-    openai::fit_to_model(call_, service_.dialect);
-    openai::bound_answer(call_, service_.engine);
+    openai::fit_to_model(call_, model_->dialect);
+    openai::bound_answer(call_, model_->engine);
     if (lane_ == Lane::quick && call_.request.params.constraint) {
       lane_ = Lane::uncertain;
     } else {
@@ -101,16 +95,15 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
   void after_reading() { writer_ ? follow() : work_on(&Completion::submit, &Completion::follow); }
 
   void submit() {
-    const Tokenizer& tokenizer = service_.engine.tokenizer();
+    const Tokenizer& tokenizer = model_->engine.tokenizer();
     for (std::size_t prompt = 0; prompt < call_.request_count(); ++prompt) {
       if (cancelled_) throw Refusal(503, "the server is stopping");  // Or nobody will hear it.
       if (prompt > 0)
         call_.request.prompt = openai::framed(call_.prompts[prompt], call_.framing, tokenizer);
-      requests_.push_back({.handle = service_.engine.submit(call_.request)});
+      requests_.push_back({.handle = model_->engine.submit(call_.request)});
       requests_.back().last_token_seconds.resize(call_.request.params.n);
     }
-    writer_ =
-        openai::make_writer(call_, {call_.shape, fresh_token(), service_.options.model, tokenizer});
+    writer_ = openai::make_writer(call_, {call_.shape, visit_.token(), model_->name, tokenizer});
   }
 
   void follow() {
@@ -147,11 +140,10 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
   void time_piece(Submitted& request, const Piece& piece) {
     if (piece.token_ids.empty()) return;
     const double now = visit_.seconds();
-    if (!std::exchange(request.has_spoken, true)) service_.metrics.first_token.observe(now);
+    if (!std::exchange(request.has_spoken, true)) model_->metrics.first_token.observe(now);
     if (const auto before = std::exchange(request.last_token_seconds[piece.choice], now)) {
       const std::int64_t tokens = std::ssize(piece.token_ids);
-      service_.metrics.between_tokens.observe((now - *before) / static_cast<double>(tokens),
-                                              tokens);
+      model_->metrics.between_tokens.observe((now - *before) / static_cast<double>(tokens), tokens);
     }
   }
 
@@ -192,6 +184,7 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
   void write_ending() {
     try {
       const std::optional<openai::Failure> failure = openai::find_failure(results_);
+      if (failure) visit_.note_failure({failure->status, failure->message});
       reply_ = {.status = failure ? failure->status : 200,
                 .body = call_.shape.stream ? writer_->closing_events(results_)
                                            : print_json(writer_->body(results_))};
@@ -206,11 +199,13 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
     std::set<std::string_view> finishes;
     for (const Result* result : results_) {
       usage.add(*result);
+      if (result->queue_seconds) model_->metrics.queue.observe(*result->queue_seconds);
       for (const Choice& choice : result->choices) {
-        ++service_.metrics.choices_by_finish[choice.finish];
+        ++model_->metrics.choices_by_finish[choice.finish];
         finishes.insert(to_string(choice.finish));
       }
     }
+    model_->metrics.whole_request.observe(visit_.seconds());
     const std::string note =
         fmt::format("prompt={} cached={} generated={} accepted={} finish={}", usage.prompt_tokens,
                     usage.cached_tokens, usage.completion_tokens, usage.accepted_draft_tokens,
@@ -235,6 +230,7 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
   Lane lane_ = Lane::quick;
   std::string body_;
   openai::Call call_;
+  ServedModel* model_ = nullptr;
   std::vector<Submitted> requests_;
   std::unique_ptr<openai::AnswerWriter> writer_;
   HttpResponse reply_;

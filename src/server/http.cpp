@@ -216,13 +216,16 @@ class Connection final : public Exchange, public std::enable_shared_from_this<Co
     const auto target = message.target();
     head_only_ = message.method() == http::verb::head;
     chunked_ = message.version() >= 11;
+    const std::size_t mark = std::min(target.find('?'), target.size());
     HttpRequest request{.peer = peer_,
                         .method = std::string(message.method_string()),
-                        .path = std::string(target.substr(0, target.find('?'))),
+                        .path = std::string(target.substr(0, mark)),
                         .authorization = std::string(message[http::field::authorization]),
                         .body = std::move(message.body()),
                         .api_key = std::string(message["x-api-key"]),
-                        .content_encoding = std::string(message[http::field::content_encoding])};
+                        .content_encoding = std::string(message[http::field::content_encoding]),
+                        .query = std::string(target.substr(std::min(mark + 1, target.size()))),
+                        .id = std::string(message["x-request-id"])};
     phase_ = Phase::answering;
     parser_.reset();
     if (awaits_handler()) disarm_timer();

@@ -34,6 +34,8 @@ struct HttpRequest {
   std::string body;
   std::string api_key;  ///< The header x-api-key.
   std::string content_encoding;
+  std::string query;  ///< Still percent-encoded.
+  std::string id;     ///< The header x-request-id.
 };
 
 struct HttpResponse {

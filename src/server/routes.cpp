@@ -37,37 +37,55 @@ std::string percent_decoded(std::string_view text) {
   return decoded;
 }
 
-Json model_object(const Service& service) {
-  return {{"id", service.options.model},
+/// The value of `model` in a query such as "a=b&model=c".
+std::optional<std::string> model_in_query(const std::string& query) {
+  constexpr std::string_view kKey = "&model=";
+  const std::string padded = '&' + query;
+  const std::size_t key = padded.find(kKey);
+  if (key == std::string::npos) return std::nullopt;
+  const std::string_view rest = std::string_view(padded).substr(key + kKey.size());
+  return percent_decoded(rest.substr(0, rest.find('&')));
+}
+
+Json model_object(const Service& service, const ServedModel& model) {
+  return {{"id", model.name},
           {"object", "model"},
           {"created", service.started},
           {"owned_by", "paceline"},
-          {"max_model_len", service.engine.max_model_len()}};
+          {"max_model_len", model.engine.max_model_len()}};
 }
 
-HttpResponse list_models(const Service& service, const HttpRequest& /*request*/) {
-  return json_response({{"object", "list"}, {"data", Json::array({model_object(service)})}});
+HttpResponse list_models(Visit& visit, const HttpRequest& /*request*/) {
+  const Service& service = visit.service();
+  Json models = Json::array();
+  for (const ServedModel& model : service.models) models.push_back(model_object(service, model));
+  return json_response({{"object", "list"}, {"data", std::move(models)}});
 }
 
-HttpResponse show_model(const Service& service, const HttpRequest& request) {
-  service.check_model(percent_decoded(request.path.substr(kModelPath.size() - kAnyId.size())));
-  return json_response(model_object(service));
+HttpResponse show_model(Visit& visit, const HttpRequest& request) {
+  const std::string name = percent_decoded(request.path.substr(kModelPath.size() - kAnyId.size()));
+  return json_response(model_object(visit.service(), visit.pick_model(name)));
 }
 
-HttpResponse show_tokenizer(const Service& service, const HttpRequest& /*request*/) {
-  return json_response(openai::tokenizer_info_response(service.engine));
+HttpResponse show_tokenizer(Visit& visit, const HttpRequest& request) {
+  const ServedModel& model = visit.pick_model(model_in_query(request.query));
+  return json_response(openai::tokenizer_info_response(model.engine));
 }
 
-HttpResponse show_health(const Service& /*service*/, const HttpRequest& /*request*/) {
+HttpResponse show_health(Visit& /*visit*/, const HttpRequest& /*request*/) {
   return json_response({{"status", "ok"}});
 }
 
-HttpResponse show_metrics(const Service& service, const HttpRequest& /*request*/) {
-  return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-          .body = print_metrics(service.metrics, service.engine.stats())};
+HttpResponse show_version(Visit& /*visit*/, const HttpRequest& /*request*/) {
+  return json_response({{"version", PACELINE_VERSION}});
 }
 
-HttpResponse show_page(const Service& /*service*/, const HttpRequest& /*request*/) {
+HttpResponse show_metrics(Visit& visit, const HttpRequest& /*request*/) {
+  return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
+          .body = print_metrics(visit.service())};
+}
+
+HttpResponse show_page(Visit& /*visit*/, const HttpRequest& /*request*/) {
   return {.content_type = "text/html; charset=utf-8",
           .body = std::string(page_html()),
           .headers = {{"Content-Security-Policy",
@@ -76,17 +94,19 @@ HttpResponse show_page(const Service& /*service*/, const HttpRequest& /*request*
 }
 
 template <Json (*Convert)(const Json&, const Engine&, const chat::Dialect&)>
-HttpResponse convert_body(const Service& service, const HttpRequest& request) {
+HttpResponse convert_body(Visit& visit, const HttpRequest& request) {
   const Json body = openai::parse_body(request.body);
-  if (const auto model = openai::Field(&body, "")["model"]) service.check_model(model.as_string());
-  return json_response(Convert(body, service.engine, service.dialect));
+  const openai::Field name = openai::Field(&body, "")["model"];
+  const ServedModel& model =
+      visit.pick_model(name ? std::optional(name.as_string()) : std::nullopt);
+  return json_response(Convert(body, model.engine, model.dialect));
 }
 
-using Answer = HttpResponse (*)(const Service&, const HttpRequest&);
+using Answer = HttpResponse (*)(Visit&, const HttpRequest&);
 
-HttpResponse answer_or_error(Answer answer, const Visit& visit, const HttpRequest& request) {
+HttpResponse answer_or_error(Answer answer, Visit& visit, const HttpRequest& request) {
   try {
-    return answer(visit.service(), request);
+    return answer(visit, request);
   } catch (...) {
     return visit.error_response(current_refusal());
   }
@@ -148,6 +168,7 @@ constexpr Route kRoutes[] = {
     {"GET", "/tokenizer_info", at_once<show_tokenizer>},
     {.method = "GET", .path = "/metrics", .answer = at_once<show_metrics>, .is_polled = true},
     {"GET", "/health", at_once<show_health>, Audience::anyone, true},
+    {"GET", "/version", at_once<show_version>, Audience::anyone},
     {"GET", "/", at_once<show_page>, Audience::anyone},
 };
 

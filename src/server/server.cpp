@@ -1,6 +1,6 @@
 #include "server/server.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <strings.h>
 
 #include <algorithm>
@@ -52,7 +52,7 @@ HttpResponse preflight_response(const Route& route) {
                       {"Access-Control-Max-Age", "600"}}};
 }
 
-HttpResponse wrong_method_response(const Visit& visit, const Route& route) {
+HttpResponse wrong_method_response(Visit& visit, const Route& route) {
   HttpResponse response =
       visit.error_response(Refusal(405, fmt::format("{} takes {}", route.path, route.method)));
   response.headers.emplace_back("Allow", route.method);
@@ -123,13 +123,15 @@ class Door final : public HttpHandler {
 Server::Server(ServerOptions options)
     : options_(std::move(options)), http_(options_.host, options_.port, limits_for(options_)) {}
 
-void Server::run(Engine& engine) {
-  Service service{.options = options_,
-                  .engine = engine,
-                  .http = http_,
-                  .places = Places(std::int64_t{engine.max_seqs()} + options_.max_queue)};
+void Server::run(std::span<Engine> engines) {
+  std::int64_t places = options_.max_queue;
+  for (const Engine& engine : engines) places += engine.max_seqs();
+  Service service{.options = options_, .http = http_, .places = Places(places)};
+  for (Engine& engine : engines) {
+    service.models.push_back({.name = options_.names.at(service.models.size()), .engine = engine});
+  }
   Door door(service);
-  options_.log(fmt::format("Serving {} at {}", options_.model, http_.listen()));
+  options_.log(fmt::format("Serving {} at {}", fmt::join(options_.names, ", "), http_.listen()));
   http_.run(door);
 }
 

@@ -2,8 +2,10 @@
 
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "paceline/engine.h"
 #include "server/http.h"
@@ -13,8 +15,9 @@ namespace paceline::server {
 struct ServerOptions {
   std::string host = "127.0.0.1";
   int port = 8000;
-  std::string model;  ///< The name that answers report.
-  bool only_this_model = false;
+  std::vector<std::string> names;      ///< One for each engine, all different.
+  bool serves_any_name = true;         ///< The first model answers to names that none has.
+  SamplingParams defaults;             ///< For the fields that a request leaves out.
   std::optional<std::string> api_key;  ///< Not empty.
   int max_queue = 1024;  ///< Requests that may wait, beyond those that the engine may run.
   std::function<void(std::string_view line)> log;
@@ -27,7 +30,7 @@ class Server {
   explicit Server(ServerOptions options);
 
   /// Serves until SIGTERM or SIGINT, and then until the requests that it has taken are answered.
-  void run(Engine& engine);
+  void run(std::span<Engine> engines);
 
  private:
   ServerOptions options_;

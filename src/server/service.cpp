@@ -1,5 +1,8 @@
 #include "server/service.h"
 
+#include <fmt/format.h>
+
+#include <algorithm>
 #include <utility>
 
 #include "server/refusal.h"
@@ -26,11 +29,14 @@ void Places::Claim::grow_to(std::int64_t count) {
 
 void Places::Claim::release() { places_.taken_ -= std::exchange(held_, 0); }
 
-void Service::check_model(const std::string& name) const {
-  if (!options.only_this_model || name == options.model) return;
+ServedModel& Service::pick(const std::optional<std::string>& name) {
+  const auto found =
+      std::ranges::find_if(models, [&](const auto& model) { return model.name == name; });
+  if (found != models.end()) return *found;
+  if (!name || options.serves_any_name) return models.front();
   throw Refusal(404,
-                fmt::format("model {} does not exist; this server has '{}'", quote_for_error(name),
-                            options.model),
+                fmt::format("model {} does not exist; this server has '{}'", quote_for_error(*name),
+                            fmt::join(options.names, "', '")),
                 "model_not_found", "model");
 }
 

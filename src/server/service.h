@@ -3,6 +3,9 @@
 #include <atomic>
 #include <cstdint>
 #include <ctime>
+#include <deque>
+#include <map>
+#include <optional>
 #include <set>
 #include <string>
 
@@ -39,20 +42,26 @@ class Places {
   std::atomic<std::int64_t> taken_ = 0;
 };
 
+struct ServedModel {
+  const std::string name;  ///< The one that answers report.
+  Engine& engine;
+  const chat::Dialect dialect{engine.tokenizer()};
+  ModelMetrics metrics;  ///< Only for the loop's thread.
+};
+
 /// What all requests share.
 struct Service {
   const ServerOptions& options;
-  Engine& engine;
   HttpServer& http;
   Places places;
-  const chat::Dialect dialect{engine.tokenizer()};
+  std::deque<ServedModel> models;
   const std::time_t started = std::time(nullptr);
   // Only for the loop's thread.
-  Metrics metrics;
+  std::map<int, std::int64_t> responses_by_status;
   std::set<std::string> unknown_fields;
 
-  /// Throws a Refusal if a request may not ask for this model.
-  void check_model(const std::string& name) const;
+  /// The model that a request names, or the first if it names none. Throws a Refusal.
+  ServedModel& pick(const std::optional<std::string>& name);
   /// Logs, once for each of the first few names, that a field was ignored.
   void warn_of_unknown_field(const std::string& name);
 };

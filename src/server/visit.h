@@ -25,8 +25,15 @@ class Visit {
   void open_stream();
   void close_stream(std::string_view note);
 
-  /// In the form of the route's API. May be called from any thread.
-  HttpResponse error_response(const Refusal& refusal) const;
+  // A worker may call these three, while the loop waits for it.
+  /// In the form of the route's API. The log will give the cause.
+  HttpResponse error_response(const Refusal& refusal);
+  void note_failure(const Refusal& refusal);
+  /// As Service::pick. The log will name the model, if there are several.
+  ServedModel& pick_model(const std::optional<std::string>& name);
+
+  /// Unique to this exchange.
+  const std::string& token() const { return token_; }
   Service& service() const { return *service_; }
   Exchange& exchange() const { return *exchange_; }
   /// Since the request arrived.
@@ -39,6 +46,10 @@ class Visit {
   Service* service_;
   std::shared_ptr<Exchange> exchange_;
   std::string who_and_what_;
+  std::string token_;
+  std::string id_;  ///< The client's, or else the token.
+  const ServedModel* model_ = nullptr;
+  std::string failure_;
   ErrorForm error_form_;
   bool quiet_;
   std::chrono::steady_clock::time_point arrival_ = std::chrono::steady_clock::now();

@@ -47,7 +47,7 @@ Vocabulary make_vocabulary(const TokenizerSpec& spec) {
       spelling = added[id]->content;
       kind = added[id]->special ? TokenKind::special : TokenKind::added;
     }
-    vocabulary.add(bytes_of_spelling(spelling, kind, spec.spelling), kind);
+    vocabulary.add(bytes_of_spelling(spelling, kind, spec.spelling), kind, spelling);
   }
   return vocabulary;
 }

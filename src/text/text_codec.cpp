@@ -163,6 +163,8 @@ TextCodec TextCodec::load(const fs::path& model, std::string_view chat_template,
   codec.chat_defaults_ = std::move(chat_defaults);
   if (named.contains("bos_token")) codec.bos_ = codec.encoder_.find(named["bos_token"]);
   if (named.contains("eos_token")) codec.eos_ = codec.encoder_.find(named["eos_token"]);
+  if (named.contains("pad_token")) codec.pad_ = codec.encoder_.find(named["pad_token"]);
+  if (named.contains("unk_token")) codec.unknown_ = codec.encoder_.find(named["unk_token"]);
   if (!chat_template.empty()) {
     codec.chat_template_.emplace(chat_template, named);
     codec.chat_template_source_ = chat_template;

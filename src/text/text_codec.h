@@ -33,6 +33,8 @@ class TextCodec {
   const Encoder& encoder() const { return encoder_; }
   std::optional<TokenId> bos() const { return bos_; }
   std::optional<TokenId> eos() const { return eos_; }
+  std::optional<TokenId> pad() const { return pad_; }
+  std::optional<TokenId> unknown() const { return unknown_; }
 
   /// A raw prompt, with the tokenizer's own BOS if it adds one. Empty text may give no tokens.
   std::vector<TokenId> encode_prompt(std::string_view text) const;
@@ -53,6 +55,8 @@ class TextCodec {
   Encoder encoder_;
   std::optional<TokenId> bos_;
   std::optional<TokenId> eos_;
+  std::optional<TokenId> pad_;
+  std::optional<TokenId> unknown_;
   std::optional<ChatTemplate> chat_template_;
   std::optional<ChatTemplate> tool_template_;  ///< Some models have another for chats with tools.
   std::string chat_template_source_;

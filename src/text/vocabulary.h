@@ -24,13 +24,14 @@ class Vocabulary {
   Vocabulary() = default;
   explicit Vocabulary(bool pads_with_space) : pads_with_space_(pads_with_space) {}
 
-  /// Gives the next id to a token.
-  TokenId add(std::string_view bytes, TokenKind kind);
+  /// Gives the next id to a token. `name` is its spelling in the tokenizer's file.
+  TokenId add(std::string_view bytes, TokenKind kind, std::string_view name = {});
 
   int size() const { return static_cast<int>(kinds_.size()); }
   bool contains(TokenId token) const { return token >= 0 && token < size(); }
   /// They may be part of a character.
   std::string_view bytes(TokenId token) const;
+  std::string_view name(TokenId token) const;
   TokenKind kind(TokenId token) const {
     return contains(token) ? kinds_[token] : TokenKind::normal;
   }
@@ -45,6 +46,8 @@ class Vocabulary {
  private:
   std::string bytes_;
   std::vector<std::uint32_t> offsets_{0};
+  std::string names_;  ///< Only those that differ from their token's bytes.
+  std::vector<std::uint32_t> name_offsets_{0};
   std::vector<TokenKind> kinds_;
   std::vector<TokenId> special_tokens_;
   bool pads_with_space_ = false;

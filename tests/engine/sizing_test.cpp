@@ -30,6 +30,31 @@ OpenModel open_gguf(bool qkv_bias = false) {
   return {model.build(), make_random_checkpoint(model.build(), 1)};
 }
 
+TEST(Sizing, ModelsDivideMemoryEquallyButForWhatOneCannotUse) {
+  const MemoryNeed needs[] = {{10, 1000}, {5, 15}, {20, 1000}};
+  const auto available = [](const MemoryShare& share) { return share.available; };
+  const auto shares = divide_memory({.available = 250}, needs);
+  EXPECT_THAT(shares, testing::ElementsAre(testing::ResultOf(available, 110),
+                                           testing::ResultOf(available, 20),
+                                           testing::ResultOf(available, 120)));
+  EXPECT_EQ(divide_memory({.available = 9000, .kv_memory = 250}, needs)[2].kv_memory, 120);
+  EXPECT_THAT([&] { divide_memory({.available = 34}, needs); },
+              refused_with("these 3 models need"));
+}
+
+TEST(Sizing, PoolsThatAreSizedTogetherTakeWhatOneWould) {
+  const Architecture model = eight_billion();
+  const EngineOptions options;
+  const MemoryNeed need = memory_need(model, options, tune(options), {0, kBlockBytes});
+  int blocks = 0;
+  for (const MemoryShare& share : divide_memory({64 * kGiB}, std::vector{need, need})) {
+    blocks += limits_for(options, share.available).pool_blocks;
+  }
+  const int alone = limits_for(options, 64 * kGiB).pool_blocks;
+  EXPECT_LE(blocks, alone);
+  EXPECT_GE(blocks, alone * 0.95);
+}
+
 TEST(Sizing, AGgufRunsAsStoredAndOnlyOnTheCpu) {
   const OpenModel gguf = open_gguf();
   EXPECT_EQ(tune({}, gguf).weights, WeightType::stored);

@@ -343,7 +343,7 @@ def test_a_wrong_parameter_is_named_at_once(name):
 
 BAD_OPTIONS = {
     "weights": ["q3", 8],
-    "dtype": ["half", []],
+    "dtype": ["int3", []],
     "kv_memory": ["much", -1, True],
     "kv_tokens": [0],
     "threads": [-1, "2", 1.5],

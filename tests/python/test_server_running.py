@@ -294,7 +294,7 @@ def test_the_log_and_the_metrics_count_requests_and_hold_none_of_their_text(serv
 
         start = r"\d{4}-\d\d-\d\dT[\d:]{8}Z 127\.0\.0\.1:\d+"
         tokens = rf"prompt={prompt_tokens} cached=\d+ generated=5 accepted=\d+ finish=max_tokens"
-        assert re.fullmatch(rf"{start} POST {CHAT} 200 [\d.]+s {tokens}", lines[0])
+        assert re.fullmatch(rf"{start} POST {CHAT} 200 [\d.]+s {tokens} id=\w{{24}}", lines[0])
         assert [line.split()[4] for line in lines] == ["200", "200", "400", "200"]
 
         assert metrics["prompt_tokens_total"] == 2 * prompt_tokens

@@ -114,10 +114,10 @@ TEST(Server, OutlastsClientsThatComeAndGoAndThenDrains) {
   Engine engine(folder.path(), {.kv_tokens = 1 << 16, .threads = 1});
 
   std::promise<std::string> first_line;
-  server::Server server({.port = 0, .model = "blank", .log = [&](std::string_view line) {
+  server::Server server({.port = 0, .names = {"blank"}, .log = [&](std::string_view line) {
                            if (line.starts_with("Serving")) first_line.set_value(std::string(line));
                          }});
-  std::thread loop([&] { server.run(engine); });
+  std::thread loop([&] { server.run({&engine, 1}); });
   const std::string url = first_line.get_future().get();
 
   std::vector<std::jthread> clients;
