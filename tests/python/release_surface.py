@@ -5,6 +5,7 @@ import dataclasses
 import importlib
 import inspect
 import re
+import typing
 
 from commands import run, run_batch
 from served import CHAT, COMPLETIONS, RESPONSES, stream
@@ -106,6 +107,8 @@ def _parameters(name, function):
 
 
 def _members(name, kind):
+    if typing.is_typeddict(kind):
+        return {f"{name}[{key}]" for key in kind.__annotations__}
     # Only LLM makes streams, from objects that are private.
     found = set() if name.endswith("Stream") else _parameters(name, kind)
     if dataclasses.is_dataclass(kind):
