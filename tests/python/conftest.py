@@ -7,7 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 
 pytest_plugins = ["strict_skips"]
 
@@ -38,9 +38,11 @@ def paceline(build_dir: Path) -> Path:
 @pytest.fixture(scope="session")
 def smollm_135m() -> Path:
     """The folder of a small published model."""
-    patterns = ["*.json", "merges.txt", "model.safetensors"]
-    name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    return Path(snapshot_download(name, allow_patterns=patterns, ignore_patterns="*/*"))
+    # By name, since not every mirror of the hub can list a model's files.
+    stems = ["config", "generation_config", "special_tokens_map", "tokenizer", "tokenizer_config"]
+    files = [*(f"{stem}.json" for stem in stems), "model.safetensors"]
+    paths = [hf_hub_download("HuggingFaceTB/SmolLM2-135M-Instruct", file) for file in files]
+    return Path(paths[0]).parent
 
 
 @pytest.fixture(scope="session")
