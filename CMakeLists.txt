@@ -26,7 +26,10 @@ paceline_room(grammar USES text PRIVATE nlohmann_json::nlohmann_json)
 paceline_room(decode USES grammar backend options)
 paceline_room(draft USES heads cache)
 paceline_room(hub USES heads PRIVATE CURL::libcurl OpenSSL::Crypto nlohmann_json::nlohmann_json)
-paceline_room(engine USES scheduler decode draft hub)
+paceline_room(lora USES model text PRIVATE nlohmann_json::nlohmann_json)
+paceline_room(disk USES support Threads::Threads PRIVATE OpenSSL::Crypto)
+paceline_room(engine USES scheduler decode draft hub lora disk)
+target_compile_definitions(paceline_engine PRIVATE PACELINE_VERSION="${PROJECT_VERSION}")
 paceline_room(bench USES support PRIVATE paceline_engine)
 
 # The wall. These rooms call the engine through include/paceline, and see none of its insides.

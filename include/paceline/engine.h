@@ -88,6 +88,9 @@ struct EngineOptions {
   std::optional<ReasoningEffort> reasoning_effort;
   /// What templates take for today, as YYYY-MM-DD. Empty is the present, in UTC.
   std::string template_date;
+  std::vector<std::string> lora_modules;  ///< Each is NAME=PATH, as `Engine::add_lora` takes them.
+  std::string prefix_cache_dir;           ///< Where prompts' prefixes are kept between runs.
+  std::optional<std::uint64_t> prefix_cache_disk;  ///< The most bytes to keep there.
 };
 
 /// Totals since the engine started, and its load right now.
@@ -143,7 +146,7 @@ class Engine {
   explicit Engine(const std::string& model, const EngineOptions& options = {});
   /// An engine for each model. They share one set of threads, by turns, and divide the memory that
   /// one would take, or `kv_memory`. `max_model_len` is a cap on each. Options that are made for
-  /// one model, such as a template or a draft model, go to the first.
+  /// one model, such as a template, an adapter or a draft model, go to the first.
   static std::vector<Engine> load_together(const std::vector<std::string>& models,
                                            const EngineOptions& options = {});
   Engine(Engine&& other) noexcept;
@@ -155,6 +158,12 @@ class Engine {
   RequestHandle submit(const Request& request);
   /// Runs one step of an engine that has no thread of its own. Returns whether work remains.
   bool step();
+
+  /// Loads a PEFT adapter from a folder or a Hugging Face name, from any thread, for requests that
+  /// name it. It stays as long as the engine. Does nothing if the name already has that path.
+  void add_lora(const std::string& name, const std::string& path, const Reporter& reporter = {});
+  /// The adapters' names, in the order of loading.
+  std::vector<std::string> loras() const;
 
   EngineStats stats() const;
   const Tokenizer& tokenizer() const;

@@ -141,6 +141,7 @@ struct Request {
   /// the many prompts of a call, so that they do not hold up other callers. It changes only when
   /// answers come.
   std::uint64_t call_id = 0;
+  std::string lora;  ///< The name of one of the engine's adapters. Empty is the model as it is.
 };
 
 }  // namespace paceline

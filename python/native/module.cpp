@@ -150,6 +150,17 @@ class PyEngine {
     });
   }
 
+  void add_lora(const std::string& name, const std::string& path, const nb::callable& log,
+                const nb::callable& download) const {
+    State& state = state_.get();
+    load(log, download, [&](const Reporter& reporter) {
+      const std::shared_lock lock(state.lifetime);
+      if (!state.engine) throw std::runtime_error("the engine is closed");
+      state.engine->add_lora(name, path, reporter);
+      return true;
+    });
+  }
+
   bool step() const {
     return use([&](Engine& engine) {
       const std::lock_guard lock(state_.get().stepping);
@@ -260,6 +271,7 @@ void bind_engine(nb::module_& module) {
              }
              return list;
            })
+      .def("add_lora", &PyEngine::add_lora)
       .def("take_news", &PyEngine::take_news)
       .def("check_process", &PyEngine::check_process)
       .def("step", &PyEngine::step)

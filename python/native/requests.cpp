@@ -20,6 +20,8 @@ openai::ParsedRequest parse(const std::string& text) {
     body.erase(name);
   }
   openai::ParsedRequest parsed = openai::parse_request(body);
+  if (const openai::Field adapter = openai::Field(&body, "")["model"])
+    parsed.request.lora = adapter.as_string();
   for (auto& [member, value] : held_back) member.set(parsed.request.params, std::move(value));
   return parsed;
 }

@@ -13,6 +13,7 @@ from ._llm_engine import LLMEngine
 from ._streams import MultiStream, Stream
 from ._tokenizer import Tokenizer
 from .inputs import TextPrompt, TokensPrompt
+from .lora.request import LoRARequest
 from .outputs import (
     BeamSearchOutput,
     BeamSearchSequence,
@@ -37,6 +38,7 @@ __all__ = [
     "EngineArgs",
     "EngineStats",
     "LLMEngine",
+    "LoRARequest",
     "Logprob",
     "MultiStream",
     "Piece",

@@ -21,6 +21,8 @@ _DTYPES |= dict.fromkeys(["bfloat16", "half", "float16"], "bf16")
 # vLLM's options that cannot change an answer, and mean nothing here.
 _IGNORED = {"gpu_memory_utilization", "enforce_eager", "trust_remote_code", "disable_log_stats"}
 _IGNORED |= {"swap_space", "enable_chunked_prefill"}
+# Adapters need no room set aside.
+_IGNORED |= {"enable_lora", "max_loras", "max_lora_rank", "max_cpu_loras"}
 _FLAG_TYPES = {"integer": int, "seed": int, "number": float}
 
 
@@ -79,6 +81,13 @@ class EngineArgs:
     template_date: str | None = None
     """A template's date, as YYYY-MM-DD. Some templates print the date, so their answers change at
     midnight unless it is pinned. A chat may pin its own. If None: today, in UTC."""
+    lora_modules: str | Sequence[str] | None = None
+    """A LoRA adapter, as NAME=PATH. PATH is a PEFT folder or a Hugging Face name, and a request
+    picks NAME as its `model`; see adapters."""
+    prefix_cache_dir: str | None = None
+    """Where to keep prompts' work between runs. See prefixes on disk. If None: nowhere."""
+    prefix_cache_disk: int | str | None = None
+    """The most to keep in that folder. If None: 8GiB."""
     # end of options
 
     @staticmethod
@@ -92,6 +101,8 @@ class EngineArgs:
             settings: dict[str, Any] = {"type": _FLAG_TYPES.get(option["type"], str)}
             if option["type"] == "boolean":
                 settings = {"action": argparse.BooleanOptionalAction}
+            if option["type"] == "texts":
+                settings = {"action": "append"}
             words = f": {', '.join(map(str, option['words']))}" if option["words"] else ""
             parser.add_argument(flag, help=option["help"] + words, **settings)
         parser.add_argument("--seed", type=int, help="seeds the seeds of requests that have none")
@@ -168,5 +179,7 @@ def native_options(args: EngineArgs, own_thread: bool) -> str:
     for option in option_table("engine"):
         name = option["name"]
         if (value := getattr(args, name)) is not None:
+            if name == "prefix_cache_dir":
+                value = path_text(value, name)
             options[name] = _list_names(value, name) if option["type"] == "names" else value
     return to_json(options)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from ._choosing import choose
 from ._json import wrong_type
-from ._loaded import LoadedModel
+from ._loaded import LoadedModel, ManyLoras
 from ._news import Courier
 from ._progress import StatusLine
 from ._prompts import (
@@ -25,6 +25,7 @@ from ._prompts import (
 )
 from ._requests import WAIT_MILLISECONDS, Request
 from ._streams import MultiStream, Stream
+from .lora.request import LoRARequest
 from .outputs import BeamSearchOutput, BeamSearchSequence, RequestOutput
 from .sampling_params import BeamSearchParams, SamplingParams
 
@@ -51,14 +52,19 @@ class LLM(LoadedModel):
         return SamplingParams()
 
     def generate(
-        self, prompts: Prompts, sampling_params: ManyParams = None, *, use_tqdm: bool = True
+        self,
+        prompts: Prompts,
+        sampling_params: ManyParams = None,
+        *,
+        use_tqdm: bool = True,
+        lora_request: ManyLoras = None,
     ) -> list[RequestOutput]:
         """Runs one prompt or many, and returns the results in the prompts' order.
 
-        `sampling_params` is one for all or one for each. `use_tqdm` shows a progress bar. A bad
-        prompt raises, and cancels the others; so does Ctrl-C.
+        `sampling_params` and `lora_request` are one for all or one for each. `use_tqdm` shows a
+        progress bar. A bad prompt raises, and cancels the others; so does Ctrl-C.
         """
-        requests = self._submit(list_prompts(prompts), sampling_params)
+        requests = self._submit(list_prompts(prompts), sampling_params, lora_request)
         try:
             if use_tqdm and requests:
                 return self._results_with_progress(requests)
@@ -79,6 +85,7 @@ class LLM(LoadedModel):
         add_generation_prompt: bool | None = None,
         continue_final_message: bool = False,
         parse_special_tokens: bool = False,
+        lora_request: ManyLoras = None,
     ) -> list[RequestOutput]:
         """As `generate`, for one conversation or many, with messages and tools as at OpenAI."""
         items = as_list(messages, "messages", "a list of messages, or a list of such lists")
@@ -95,15 +102,22 @@ class LLM(LoadedModel):
             {"messages": as_list(conversation, "messages", "a list of messages"), **settings}
             for conversation in (items if is_many else [items])
         ]
-        return self.generate(prompts, sampling_params, use_tqdm=use_tqdm)
+        return self.generate(prompts, sampling_params, use_tqdm=use_tqdm, lora_request=lora_request)
 
     def beam_search(
-        self, prompts: Prompts, params: BeamSearchParams, *, use_tqdm: bool = False
+        self,
+        prompts: Prompts,
+        params: BeamSearchParams,
+        *,
+        use_tqdm: bool = False,
+        lora_request: ManyLoras = None,
     ) -> list[BeamSearchOutput]:
         """Beam search in vLLM's form. The beams and their order are those of transformers."""
         if not isinstance(params, BeamSearchParams):
             raise wrong_type("params", "a BeamSearchParams", params)
-        results = self.generate(prompts, params._sampling_params(), use_tqdm=use_tqdm)
+        results = self.generate(
+            prompts, params._sampling_params(), use_tqdm=use_tqdm, lora_request=lora_request
+        )
         return [BeamSearchOutput(self._beams(result)) for result in results]
 
     def choose(
@@ -133,23 +147,39 @@ class LLM(LoadedModel):
             line.end()
         return answered
 
-    def stream(self, prompt: Prompt, sampling_params: SamplingParams | None = None) -> Stream:
+    def stream(
+        self,
+        prompt: Prompt,
+        sampling_params: SamplingParams | None = None,
+        *,
+        lora_request: LoRARequest | None = None,
+    ) -> Stream:
         """Starts one request. Read its pieces with `for` or `async for`."""
         fields = params_fields(sampling_params) | prompt_fields(prompt)
+        fields |= self._lora_fields(lora_request)
         return Stream(self, self._courier, [self._submit_one(fields)])
 
-    def stream_many(self, prompts: Prompts, sampling_params: ManyParams = None) -> MultiStream:
+    def stream_many(
+        self,
+        prompts: Prompts,
+        sampling_params: ManyParams = None,
+        *,
+        lora_request: ManyLoras = None,
+    ) -> MultiStream:
         """Starts many requests. Read (a prompt's index, a piece) with `for` or `async for`."""
         return MultiStream(
-            self, self._courier, self._submit(list_prompts(prompts), sampling_params)
+            self, self._courier, self._submit(list_prompts(prompts), sampling_params, lora_request)
         )
 
-    def _submit(self, prompts: list[Prompt], sampling_params: ManyParams) -> list[Request]:
+    def _submit(
+        self, prompts: list[Prompt], sampling_params: ManyParams, lora_request: ManyLoras = None
+    ) -> list[Request]:
         """All of them, or none."""
         fields = []
+        loras = self._many_lora_fields(lora_request, len(prompts))
         for place, params in enumerate(many_params_fields(sampling_params, len(prompts))):
             try:
-                fields.append(params | prompt_fields(prompts[place]))
+                fields.append(params | prompt_fields(prompts[place]) | loras[place])
             except (TypeError, ValueError) as error:
                 raise type(error)(f"prompts[{place}]: {error}") from None
 

@@ -12,6 +12,7 @@ from ._json import wrong_type
 from ._loaded import LoadedModel
 from ._prompts import Prompt, as_list, params_fields, prompt_fields
 from ._requests import Request
+from .lora.request import LoRARequest
 from .outputs import CompletionOutput, RequestOutput
 from .sampling_params import SamplingParams
 
@@ -56,14 +57,20 @@ class LLMEngine(LoadedModel):
         return cls(**vars(engine_args))
 
     def add_request(
-        self, request_id: str, prompt: Prompt, params: SamplingParams | None = None
+        self,
+        request_id: str,
+        prompt: Prompt,
+        params: SamplingParams | None = None,
+        *,
+        lora_request: LoRARequest | None = None,
     ) -> None:
         """Queues a request, under an id that no unfinished request has."""
         if not isinstance(request_id, str):
             raise wrong_type("request_id", "a string", request_id)
         if request_id in self._number_of:
             raise ValueError(f"request_id {request_id!r} belongs to an unfinished request")
-        request = self._submit_one(params_fields(params) | prompt_fields(prompt))
+        fields = params_fields(params) | prompt_fields(prompt) | self._lora_fields(lora_request)
+        request = self._submit_one(fields)
         number, request.id = int(request.id), request_id
         self._number_of[request_id] = number
         self._unfinished[number] = _Unfinished(request)

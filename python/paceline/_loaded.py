@@ -7,15 +7,18 @@ import os
 import random
 import weakref
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
-from ._engine_args import native_options, read_options, take_model_name
+from ._engine_args import native_options, path_text, read_options, take_model_name
 from ._extension import native
 from ._json import to_json, wrong_type
 from ._progress import LoadReporter
 from ._requests import Request
 from ._tokenizer import Tokenizer
+from .lora.request import LoRARequest
 from .outputs import EngineStats
+
+ManyLoras: TypeAlias = LoRARequest | Sequence[LoRARequest | None] | None
 
 _Self = TypeVar("_Self", bound="LoadedModel")
 
@@ -65,6 +68,25 @@ class LoadedModel:
     def _new_call(self) -> int:
         """Requests with one call id take their turns as one, so they hold up no other call."""
         return next(self._calls)
+    def _lora_fields(self, lora: LoRARequest | None) -> dict[str, Any]:
+        """Loads the adapter, unless that has been done."""
+        if lora is None:
+            return {}
+        if not isinstance(lora, LoRARequest):
+            raise wrong_type("lora_request", "a LoRARequest", lora)
+        if not (name := path_text(lora.lora_name, "lora_name")):
+            raise ValueError("lora_name must not be empty")
+        if path := path_text(lora.lora_path, "lora_path"):
+            report = LoadReporter()
+            self._engine.add_lora(name, path, report.log, report.download)
+        return {"model": name}
+
+    def _many_lora_fields(self, loras: ManyLoras, count: int) -> list[dict[str, Any]]:
+        if not isinstance(loras, list | tuple):
+            return [self._lora_fields(cast("LoRARequest | None", loras))] * count
+        if len(loras) != count:
+            raise ValueError(f"lora_request has {len(loras)} entries, for {count} prompts")
+        return [self._lora_fields(lora) for lora in loras]
 
     def _body(self, fields: dict[str, Any]) -> str:
         if self._seeds and "seed" not in fields:

@@ -29,6 +29,16 @@ void Backend::convolve(Pass& /*pass*/, const Convolution& /*convolution*/) {
 void Backend::run_delta_rule(Pass& /*pass*/, const DeltaRule& /*rule*/) {
   lacks(*this, "delta rule");
 }
+std::unique_ptr<LowRank> Backend::load_low_rank(const Matrix& /*base*/,
+                                                const LowRankFactors& /*factors*/) {
+  lacks(*this, "adapters");
+}
+std::span<std::byte> Backend::kv_memory(KvStore& /*kv*/, BlockId /*block*/) {
+  lacks(*this, "kv_memory");
+}
+std::span<std::byte> Backend::state_memory(StateStore& /*states*/, BlockId /*block*/) {
+  lacks(*this, "state_memory");
+}
 std::size_t Backend::state_bytes(const StateShape& /*shape*/) const { lacks(*this, "states"); }
 std::unique_ptr<StateStore> Backend::make_state_store(const StateShape& /*shape*/) {
   lacks(*this, "states");
@@ -61,6 +71,10 @@ std::string_view describe(Feature feature) {
       return "attention sinks";
     case Feature::soft_cap:
       return "capped logits";
+    case Feature::adapters:
+      return "LoRA adapters";
+    case Feature::host_cache:
+      return "prefixes on disk";
     case Feature::cache_groups:
       return "a cache with groups";
   }

@@ -26,6 +26,7 @@ class Handle {
 };
 
 class Matrix : public Handle {};      ///< Packed weights, [outputs, inputs].
+class LowRank : public Handle {};     ///< What an adapter adds to one Matrix.
 class Vector : public Handle {};      ///< Constant floats.
 class Rows : public Handle {};        ///< Activations: a row of floats for each row of a batch.
 class KvStore : public Handle {};     ///< Keys and values of some layers, addressed by Slot.
@@ -64,6 +65,8 @@ enum class Feature {
   learned_scales,  ///< Scaling::learned_factor.
   sinks,           ///< Attention::sinks.
   soft_cap,        ///< Backend::soft_cap.
+  adapters,        ///< Backend::load_low_rank and Projection::low_ranks.
+  host_cache,      ///< Backend::kv_memory and state_memory.
   /// Memory that costs nothing until it is used, and Backend::discard_kv. Without it a model's
   /// cache is flat.
   cache_groups,
@@ -83,6 +86,13 @@ struct PassLimits {
   int context = 0;
 };
 
+/// The matrix up x down. Both are row-major.
+struct LowRankFactors {
+  int rank = 0;
+  std::vector<float> down;  ///< [rank, inputs].
+  std::vector<float> up;  ///< [outputs of all the tensors, rank]. Zeros around a run cost nothing.
+};
+
 /// output = weights x norm(input) + bias, for the first `rows` rows.
 struct Projection {
   const Rows* input = nullptr;
@@ -95,6 +105,8 @@ struct Projection {
   const Vector* bias = nullptr;  ///< One for each output of each tensor, in their order; or none.
   Gate gate = Gate::silu;
   int first_bias = 0;  ///< Where in `bias` they start.
+  /// For each row, what is added to the weights, or null. Empty if no row has any.
+  std::span<const LowRank* const> low_ranks = {};
 };
 
 /// output = factor * norm(input), for the first `rows` rows. The two may be the same.
@@ -282,6 +294,12 @@ class Backend {
   virtual void copy_columns(Pass& pass, const ColumnCopy& copy);
   virtual void convolve(Pass& pass, const Convolution& convolution);
   virtual void run_delta_rule(Pass& pass, const DeltaRule& rule);
+
+  /// At a precision that suits `base`. Unlike the rest, any thread may call it at any time.
+  virtual std::unique_ptr<LowRank> load_low_rank(const Matrix& base, const LowRankFactors& factors);
+  /// All the bytes of one block, to be read or written between operations.
+  virtual std::span<std::byte> kv_memory(KvStore& kv, BlockId block);
+  virtual std::span<std::byte> state_memory(StateStore& states, BlockId block);
 
   /// Gives back a block's memory, until it is next written.
   virtual void discard_kv(KvStore& kv, BlockId block);

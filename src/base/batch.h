@@ -9,6 +9,8 @@
 
 namespace paceline {
 
+struct Adapter;
+
 /// The longest path of draft nodes that one sequence may bring to a step.
 inline constexpr int kMaxDraftDepth = 32;
 
@@ -29,6 +31,7 @@ class Batch {
     int first_row;
     int known_rows;
     int draft_rows;  ///< They follow the known rows, and take neighbouring scratch slots.
+    const Adapter* adapter = nullptr;
 
     /// How many positions its block table holds once the known rows are written.
     int length() const { return computed + known_rows; }
@@ -57,6 +60,9 @@ class Batch {
   int add_sequence(const GroupBlocks& blocks, int computed, std::span<const TokenId> known);
   /// For a flat layout.
   int add_sequence(std::span<const BlockId> blocks, int computed, std::span<const TokenId> known);
+
+  /// Makes the newest sequence's rows go through an adapter, unless that is null.
+  void adapt(const Adapter* adapter) { sequences_.back().adapter = adapter; }
 
   /// Hangs a guess on the newest sequence's root or on one of its guesses. Returns the new row.
   int add_draft(TokenId token, int parent_row);

@@ -100,6 +100,8 @@ Entry read_entry(const Record& record, const SamplingParams& defaults) {
     for (const std::string& field : parsed.unknown_fields) {
       entry.warnings.push_back({"ignoring the unknown field " + quote_for_error(field)});
     }
+    const Field model = Field(&body_of(line, entry.envelope), "")["model"];
+    if (model.is_string()) entry.model = model.as_string();
     entry.content = std::move(parsed);
   } catch (const Error& error) {
     entry.content = error;

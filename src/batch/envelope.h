@@ -41,6 +41,7 @@ struct Entry {
   Envelope envelope;
   std::variant<openai::ParsedRequest, Error> content;
   std::vector<Warning> warnings;
+  std::optional<std::string> model;
 };
 
 /// Throws Error for a record that is not JSON.

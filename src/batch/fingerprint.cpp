@@ -15,6 +15,7 @@
 #include "batch/table.h"
 #include "openai/option_fields.h"
 #include "options/flags.h"
+#include "options/lora_modules.h"
 #include "options/tables.h"
 #include "support/error.h"
 
@@ -48,6 +49,14 @@ void add_table_flags(const TableOptions& table, Flags& flags) {
   if (table.choices) flags["--choices"] = openai::print_json(*table.choices);
 }
 
+/// As with the model, what counts is an adapter's files and not where they are.
+void add_adapters(const std::vector<std::string>& modules, Flags& flags) {
+  flags.erase("--lora-modules");
+  for (const auto& [name, path] : read_lora_modules(modules)) {
+    flags["--lora-modules " + name] = model_identity(path);
+  }
+}
+
 std::optional<std::string> value_of(const Flags& flags, const std::string& name) {
   const auto found = flags.find(name);
   return found == flags.end() ? std::nullopt : std::optional(found->second);
@@ -77,6 +86,7 @@ Fingerprint take_fingerprint(const JobOptions& options) {
     if (row.spec.topic == "results") add_flag(row, options.engine, fingerprint.flags);
   }
   for (const auto& row : sampling_table()) add_flag(row, options.defaults, fingerprint.flags);
+  add_adapters(options.engine.lora_modules, fingerprint.flags);
   fingerprint.flags.erase("--template-date");
   fingerprint.date = options.engine.template_date;
   if (options.table.prompt) add_table_flags(options.table, fingerprint.flags);

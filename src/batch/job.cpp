@@ -199,11 +199,13 @@ void Job::submit(Entry entry, std::size_t bytes, Engine& engine, Observer& obser
   auto& parsed = std::get<openai::ParsedRequest>(entry.content);
   Request& request = parsed.request;
   try {
+    request.lora = parsed.shape.adapter = adapters_.pick(entry.model);
     openai::fit_to_model(parsed, *dialect_);
     Running running{.place = place, .envelope = entry.envelope, .shape = std::move(parsed.shape)};
     if (const Labels* labels = table_ ? table_->labels() : nullptr) {
       const Chat& question = std::get<Chat>(request.prompt);
-      for (const Request& label : labels->requests(question, engine.tokenizer())) {
+      for (Request& label : labels->requests(question, engine.tokenizer())) {
+        label.lora = request.lora;
         running.handles.push_back(engine.submit(label));
       }
     } else {

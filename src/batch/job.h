@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "batch/adapter_choice.h"
 #include "batch/envelope.h"
 #include "batch/job_options.h"
 #include "batch/request_file.h"
@@ -102,6 +103,7 @@ class Job {
   void warn(const Envelope& envelope, const Warning& warning, Observer& observer);
 
   JobOptions options_;
+  AdapterChoice adapters_{options_};
   RequestFile input_;
   std::optional<Table> table_;
   std::optional<chat::Dialect> dialect_;  ///< Once it runs.

@@ -6,6 +6,7 @@
 #include "batch/model_files.h"
 #include "batch/result_file.h"
 #include "batch/resume.h"
+#include "options/lora_modules.h"
 #include "support/error.h"
 
 namespace paceline::batch {
@@ -57,6 +58,9 @@ void check_not_an_input(const std::string& path, const JobOptions& options, cons
   std::vector<std::filesystem::path> read(options.option_files.begin(), options.option_files.end());
   std::vector<std::string> models = options.engine.draft;
   models.push_back(options.model_name);
+  for (const NamedAdapter& adapter : read_lora_modules(options.engine.lora_modules)) {
+    models.push_back(adapter.path);
+  }
   for (const std::string& model : models) {
     std::ranges::copy(model_files(model), std::back_inserter(read));
   }

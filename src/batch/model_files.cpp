@@ -17,10 +17,10 @@ namespace fs = std::filesystem;
 /// A folder may also hold the user's own files, even this job's.
 bool belongs_to_model(const fs::path& file) {
   constexpr auto kNames = std::to_array<std::string_view>(
-      {"added_tokens.json", "chat_template.jinja", "chat_template.json", "config.json",
-       "generation_config.json", "merges.txt", "model.safetensors.index.json",
-       "special_tokens_map.json", "tokenizer.json", "tokenizer.model", "tokenizer_config.json",
-       "vocab.json"});
+      {"adapter_config.json", "adapter_model.bin", "added_tokens.json", "chat_template.jinja",
+       "chat_template.json", "config.json", "generation_config.json", "merges.txt",
+       "model.safetensors.index.json", "special_tokens_map.json", "tokenizer.json",
+       "tokenizer.model", "tokenizer_config.json", "vocab.json"});
   return file.extension() == ".safetensors" || file.extension() == ".gguf" ||
          std::ranges::count(kNames, file.filename().native()) > 0;
 }

@@ -9,20 +9,6 @@
 #include "base/vectors.h"
 
 namespace paceline {
-namespace {
-
-int full_blocks(std::span<const TokenId> tokens) {
-  return static_cast<int>(tokens.size() / kBlockTokens);
-}
-
-PrefixKey key_after(Tenant tenant, NodeId parent, std::span<const TokenId> tokens, int index) {
-  PrefixKey key{.tenant = tenant, .parent = parent};
-  std::copy_n(tokens.begin() + std::ptrdiff_t{index} * kBlockTokens, kBlockTokens,
-              key.tokens.begin());
-  return key;
-}
-
-}  // namespace
 
 KvCache::KvCache(CacheLayout layout, std::size_t max_cached)
     : layout_(std::move(layout)), memory_(layout_, max_cached, index_) {}

@@ -18,6 +18,19 @@ struct PrefixMatch {
   std::optional<std::uint64_t> next_block;  ///< Set if the tokens fill another.
 };
 
+/// One group's block for the `index`-th kBlockTokens tokens of a sequence, or its state after them.
+struct PrefixBlock {
+  int group = 0;
+  int index = 0;
+};
+
+/// How blocks from outside the cache would take a table further than `adopt` can.
+struct Restoration {
+  int length = 0;                   ///< What it would have computed then.
+  std::vector<PrefixBlock> blocks;  ///< Those to bring in. With none, there is nothing to gain.
+  int parting = 0;  ///< If not 0, the full group reaches this far, but the others do not.
+};
+
 /// The bookkeeping of the paged cache: it says which slots to use and to copy, and never sees a
 /// tensor. Amounts of memory are bytes.
 ///
@@ -40,6 +53,14 @@ class KvCache {
 
   /// Extends what the table has computed to the longest prefix of `tokens` that every group serves.
   PrefixMatch adopt(BlockTable& table, std::span<const TokenId> tokens);
+  /// Looks for the longest prefix that available memory can hold, given the blocks `outside`. Once
+  /// it has one, it goes no further than `enough` bytes of the full group from there.
+  Restoration plan_restoration(const BlockTable& table, std::span<const TokenId> tokens,
+                               FunctionRef<bool(PrefixBlock)> outside, std::size_t enough) const;
+  /// Carries out a plan that was just made. `fill` writes each of its blocks, which are then
+  /// indexed as if computed. No edits may be waiting.
+  void restore(BlockTable& table, std::span<const TokenId> tokens, const Restoration& plan,
+               FunctionRef<void(PrefixBlock, BlockId)> fill);
   /// How much of the full group's match with `tokens` is held by others, and so costs nothing.
   std::size_t bytes_in_common(Tenant tenant, std::span<const TokenId> tokens) const;
 

@@ -20,6 +20,13 @@ std::uint64_t PrefixKey::hash() const {
   return state;
 }
 
+PrefixKey key_after(Tenant tenant, NodeId parent, std::span<const TokenId> tokens, int index) {
+  PrefixKey key{.tenant = tenant, .parent = parent};
+  std::copy_n(tokens.begin() + std::ptrdiff_t{index} * kBlockTokens, kBlockTokens,
+              key.tokens.begin());
+  return key;
+}
+
 NodeId PrefixIndex::find(const PrefixKey& key) const {
   const auto found = ids_.find(key);
   return found == ids_.end() ? kNoNode : found->second;

@@ -26,6 +26,13 @@ struct PrefixKey {
   std::uint64_t hash() const;
 };
 
+inline int full_blocks(std::span<const TokenId> tokens) {
+  return static_cast<int>(tokens.size() / kBlockTokens);
+}
+
+/// Of the `index`-th block of `tokens`.
+PrefixKey key_after(Tenant tenant, NodeId parent, std::span<const TokenId> tokens, int index);
+
 /// The tree of prefixes. In each group a node may have the block of its last tokens, or the state
 /// after them. A hit is confirmed by the whole key, never by its hash.
 ///

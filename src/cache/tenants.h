@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 
 namespace paceline {
@@ -15,7 +16,8 @@ class Tenants {
   /// Past this many salts all are forgotten, which costs cache hits and nothing else.
   static constexpr std::size_t kMaxSalts = 16384;
 
-  Tenant of(const std::string& salt);
+  /// What one adapter has computed is of no use to another, so each has its own tenants.
+  Tenant of(const std::string& salt, std::string_view adapter = {});
   /// A tenant that nobody else has, or will have.
   Tenant fresh() { return ++last_; }
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "options/lora_modules.h"
 #include "server/log.h"
 #include "support/error.h"
 #include "support/unicode.h"
@@ -34,6 +35,15 @@ void name_models(const std::vector<std::string>& models, server::ServerOptions& 
   }
 }
 
+void name_adapters(const EngineOptions& engine, server::ServerOptions& options) {
+  for (const NamedAdapter& adapter : read_lora_modules(engine.lora_modules)) {
+    options.serves_any_name = false;  // A slip in an adapter's name must not get the plain model.
+    if (std::ranges::count(options.names, adapter.name) == 0) continue;
+    fail(ErrorKind::invalid_argument, "an adapter and a model both have the name {}",
+         quote_for_error(adapter.name));
+  }
+}
+
 }  // namespace
 
 int run_serve(ModelArguments model, ServeArguments arguments) {
@@ -48,6 +58,7 @@ int run_serve(ModelArguments model, ServeArguments arguments) {
   models.insert(models.begin(), model.name);
   std::erase(options.names, "");
   name_models(models, options);
+  name_adapters(model.options, options);
   server::Log log(STDERR_FILENO);
   options.log = [&log](std::string_view line) { log.say(line); };
   model.options.reporter.log = options.log;

@@ -6,7 +6,9 @@
 #include <mutex>
 #include <utility>
 
+#include "engine/adapters.h"
 #include "engine/landmarks.h"
+#include "engine/prefix_names.h"
 #include "engine/stepper.h"
 #include "engine/turns.h"
 #include "support/error.h"
@@ -24,6 +26,13 @@ void check_bytes(std::string_view name, std::string_view text, std::size_t most)
   if (text.size() <= most) return;
   fail(ErrorKind::invalid_argument, "{} may have at most {} bytes, but has {}", name, most,
        text.size());
+}
+
+const Adapter* adapter_of(const Request& request, const Adapters* adapters) {
+  if (request.lora.empty()) return nullptr;
+  if (const Adapter* found = adapters == nullptr ? nullptr : adapters->find(request.lora))
+    return found;
+  fail(ErrorKind::invalid_argument, "no adapter is loaded as {}", quote_for_error(request.lora));
 }
 
 DecodeSetting make_setting(const EngineParts& parts, GenerationConfig defaults) {
@@ -88,6 +97,7 @@ RequestHandle EngineCore::submit(const Request& request) {
   check_bytes("prediction", request.prediction, kMaxPredictionBytes);
   Order order;
   order.id = next_id_++;
+  order.adapter = adapter_of(request, parts_.adapters);
   order.prompt = tokenize(request.prompt);
   order.rules = make_rules(request.params, order.prompt, setting_);
   order.rules.bad_words = spell_bad_words(order.rules, parts_.codec.encoder());
@@ -101,6 +111,11 @@ RequestHandle EngineCore::submit(const Request& request) {
     order.system_prompt_length = system_prompt_length(parts_.codec, *chat, order.prompt);
   }
   order.salt = request.cache_salt;
+  if (options_.prefix_store) {
+    order.prefix_names =
+        name_prefixes(options_.engine_digest, order.adapter, order.salt, order.prompt);
+    order.prefix_rank = disk::rank_of_now();
+  }
   order.call = request.call_id;
   index_for_drafters(request, order);
   auto cancel = [weak = std::weak_ptr(inbox_), id = order.id] {

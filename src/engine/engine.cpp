@@ -58,7 +58,8 @@ struct Engine::Impl {
               .codec = loaded.codec,
               .costs = *loaded.costs,
               .drafters = loaded.drafters,
-              .turns = loaded.turns.get()},
+              .turns = loaded.turns.get(),
+              .adapters = loaded.adapters.get()},
              loaded.options) {}
 
   LoadedModel loaded;
@@ -86,6 +87,10 @@ Engine::~Engine() = default;
 
 RequestHandle Engine::submit(const Request& request) { return impl_->core.submit(request); }
 bool Engine::step() { return impl_->core.step(); }
+void Engine::add_lora(const std::string& name, const std::string& path, const Reporter& reporter) {
+  impl_->loaded.adapters->add({name, path}, reporter);
+}
+std::vector<std::string> Engine::loras() const { return impl_->loaded.adapters->names(); }
 EngineStats Engine::stats() const { return impl_->core.stats(); }
 const Tokenizer& Engine::tokenizer() const { return impl_->tokenizer; }
 int Engine::max_model_len() const { return impl_->loaded.model->limits().context; }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "decode/sequence.h"
+#include "disk/digest.h"
 #include "draft/drafter.h"
 #include "engine/mailbox.h"
 #include "paceline/engine.h"
@@ -23,6 +24,10 @@ struct Order {
   int system_prompt_length = 0;  ///< Where the cache needs to know.
   Rules rules;
   std::string salt;
+  const Adapter* adapter = nullptr;
+  // For the prefixes on disk, if they are kept.
+  std::vector<disk::Digest> prefix_names;
+  std::int64_t prefix_rank = 0;
   std::uint64_t call = 0;
   // For the drafters, if there are any.
   std::shared_ptr<const SuffixIndex> prediction;
@@ -78,8 +83,9 @@ class Generation : public Job {
   /// Adds the tokens that it has not counted yet. The prompt's count once it is computed.
   void count_into(EngineStats& totals);
 
-  /// Of its salt. Its tracks' tenant differs if the prefix cache is off.
+  /// Of its salt and adapter. Its tracks' tenant differs if the prefix cache is off.
   Tenant tenant = 0;
+  int saved_blocks = 0;  ///< Of its prompt, that have been offered to the disk.
   int accepted_guesses = 0;
   int rejected_guesses = 0;
 

@@ -7,7 +7,9 @@
 #include <utility>
 
 #include "base/system.h"
+#include "disk/block_store.h"
 #include "engine/drafter_files.h"
+#include "engine/prefix_names.h"
 #include "engine/sizing.h"
 #include "engine/turns.h"
 #include "hub/hub.h"
@@ -28,9 +30,23 @@ std::string describe(const LoadedModel& loaded, const Tuning& tuning, const Weig
       drafters.empty() ? "none" : fmt::to_string(fmt::join(drafters, ", ")));
 }
 
+std::shared_ptr<disk::BlockStore> open_prefix_store(const EngineOptions& options,
+                                                    const Backend& backend) {
+  constexpr std::uint64_t kDefaultBytes = std::uint64_t{8} << 30;
+  if (options.prefix_cache_dir.empty()) return nullptr;
+  if (!backend.has(Feature::host_cache)) {
+    fail(ErrorKind::invalid_argument, "prefix_cache_dir needs what this back end ({}) lacks: {}",
+         backend.description(), describe(Feature::host_cache));
+  }
+  return std::make_shared<disk::BlockStore>(options.prefix_cache_dir,
+                                            options.prefix_cache_disk.value_or(kDefaultBytes),
+                                            options.reporter.log);
+}
+
 /// For each model after the first: without the options that are made for one model.
 EngineOptions for_companion(EngineOptions options) {
   options.chat_template.clear();
+  options.lora_modules.clear();
   if (options.draft != std::vector<std::string>{"none"}) options.draft = EngineOptions().draft;
   return options;
 }
@@ -66,6 +82,12 @@ class ModelLoader {
                     .backend = std::move(backend),
                     .costs = std::make_unique<CostModel>()});
     drafters_.open(*files_, loaded_->codec.vocabulary());
+    for (const NamedAdapter& given : read_lora_modules(options_.lora_modules)) {
+      adapters_.push_back(
+          open_adapter(given, *loaded_->backend, files_->architecture, options_.reporter));
+    }
+    loaded_->options.prefix_store = open_prefix_store(options_, *loaded_->backend);
+    if (loaded_->options.prefix_store) files_digest_ = digest_of_files(path);
   }
 
   void pack() {
@@ -73,6 +95,8 @@ class ModelLoader {
     drafters_.pack(backend, *files_);
     weights_ = pack_weights(backend, std::move(*files_), tuning_.weights, options_.reporter);
     const Architecture& architecture = weights_->architecture;
+    loaded_->adapters = std::make_unique<Adapters>(backend, weights_);
+    for (const OpenAdapter& adapter : std::exchange(adapters_, {})) loaded_->adapters->add(adapter);
 
     cache_.kv_type = tuning_.kv_type;
     const CachePlan plan(backend, architecture, context_, cache_);
@@ -101,6 +125,9 @@ class ModelLoader {
     DrafterSet set =
         drafters_.make(backend, {*weights_, tuning_, limits, memory_.block_bytes}, features);
     loaded.model = make_decoder(backend, weights_, cache_, limits, std::move(features));
+    if (loaded.options.prefix_store) {
+      loaded.options.engine_digest = digest_of_engine(files_digest_, tuning_, backend, *loaded.model);
+    }
     if (!drafters_.names().empty()) {
       loaded.drafters = make_drafters(std::move(set), architecture.vocabulary, steady_seconds);
     }
@@ -119,6 +146,8 @@ class ModelLoader {
   Tuning tuning_{};
   int context_ = 0;
   std::optional<OpenModel> files_;
+  disk::Digest files_digest_{};
+  std::vector<OpenAdapter> adapters_;
   std::shared_ptr<const Weights> weights_;
   CacheOptions cache_;
   PoolMemory memory_;

@@ -6,6 +6,7 @@
 
 #include "backend/backend.h"
 #include "draft/drafters.h"
+#include "engine/adapters.h"
 #include "engine/parts.h"
 #include "paceline/engine.h"
 
@@ -20,6 +21,7 @@ struct LoadedModel {
   std::unique_ptr<Model> model;
   std::unique_ptr<CostModel> costs;
   Drafters drafters;
+  std::unique_ptr<Adapters> adapters;
 };
 
 /// As Engine::load_together. Whatever can be refused is refused before any weights are read.

@@ -2,10 +2,12 @@
 
 #include <functional>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string_view>
 
+#include "disk/digest.h"
 #include "draft/cost_model.h"
 #include "draft/drafter.h"
 #include "formats/generation_config.h"
@@ -15,6 +17,10 @@
 namespace paceline {
 
 class Turns;
+class Adapters;
+namespace disk {
+class BlockStore;
+}
 
 /// Seconds on the system's monotonic clock.
 double steady_seconds();
@@ -27,6 +33,7 @@ struct EngineParts {
   std::span<const std::unique_ptr<Drafter>> drafters;
   Clock clock = steady_seconds;
   Turns* turns = nullptr;  ///< If other engines use the model's back end.
+  const Adapters* adapters = nullptr;
 };
 
 struct CoreOptions {
@@ -39,6 +46,8 @@ struct CoreOptions {
   std::optional<int> draft_tokens;
   bool own_thread = false;
   std::function<void(std::string_view line)> log;
+  std::shared_ptr<disk::BlockStore> prefix_store;  ///< Or none.
+  disk::Digest engine_digest{};                    ///< What the names of its blocks start from.
 };
 
 }  // namespace paceline

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/vectors.h"
+#include "model/adapter.h"
 
 namespace paceline {
 namespace {
@@ -22,7 +23,10 @@ Stepper::Stepper(const EngineParts& parts, const CoreOptions& options)
       clock_(parts.clock),
       options_(options),
       cache_(model_.cache_layout(), options.prefix_cache ? options.max_cached_bytes : 0),
-      scheduler_(cache_, options.max_seqs),
+      disk_(options.prefix_store
+                ? std::make_unique<DiskPrefixes>(*options.prefix_store, cache_, model_)
+                : nullptr),
+      scheduler_(cache_, options.max_seqs, disk_.get()),
       speculator_(parts.drafters, costs_, options.log),
       batch_(model_.cache_layout()) {
   lanes_.reserve(model_.limits().rows);
@@ -56,7 +60,9 @@ void Stepper::for_each_lane(const Part& part) {
 // Returns whether there is anything to compute.
 bool Stepper::plan() {
   lanes_.clear();
+  if (disk_) disk_->before_plan();
   const Plan& plan = scheduler_.plan(budget());
+  if (disk_) disk_->after_plan(plan.chunks.empty());
   totals_.preemptions += plan.preemptions;
   prompts_waiting_ = plan.rows_were_short;
   drop_failures(plan);
@@ -152,6 +158,7 @@ void Stepper::commit() {
   edit_cache();
   for_each_lane([&](const Lane& lane) {
     cache_.commit(lane.track().table, lane.track().tokens.first(lane.computed));
+    if (disk_) disk_->save(*lane.generation, lane.track().table);
   });
   const Generation* settled = nullptr;  // A request's lanes are neighbours.
   for (const Lane& lane : lanes_) {
@@ -224,6 +231,7 @@ void Stepper::pack_known_tokens(Lane& lane) {
   const Track& track = lane.track();
   const int root = batch_.add_sequence(track.table.blocks, chunk.begin,
                                        track.tokens.first(chunk.end).subspan(chunk.begin));
+  batch_.adapt(lane.generation->order().adapter);
   for (const DraftNode& node : lane.guesses) batch_.add_draft(node.token, root + 1 + node.parent);
   const int first_logit_row = batch_.logit_count();
   for (int row = root + 1 - chunk.logit_rows; row < batch_.row_count(); ++row) {
@@ -246,6 +254,7 @@ void Stepper::pack_unread_token(const Lane& lane, int pass) {
   const TokenId token = walk_.unread_token(lane.walker);
   const int row =
       batch_.add_sequence(lane.track().table.blocks, lane.chunk.end + pass - 1, {&token, 1});
+  batch_.adapt(lane.generation->order().adapter);
   walk_.run_ahead(lane.walker, batch_.want_logits(row), draws_);
 }
 
@@ -278,7 +287,8 @@ void Stepper::add(std::unique_ptr<Generation> generation) {
   Generation& added = *generation;
   const bool queued = added.attempt([&] {
     reserve_more(ended_, generations_.size() + 1);  // So that ending a request cannot fail.
-    added.tenant = tenants_.of(added.order().salt);
+    const Adapter* const adapter = added.order().adapter;
+    added.tenant = tenants_.of(added.order().salt, adapter == nullptr ? "" : adapter->name);
     // Without the prefix cache, a request's own choices and beams still share blocks.
     added.tracks.front().table.tenant = options_.prefix_cache ? added.tenant : tenants_.fresh();
     scheduler_.add(added);

@@ -7,6 +7,7 @@
 #include "cache/kv_cache.h"
 #include "decode/walk.h"
 #include "draft/speculator.h"
+#include "engine/disk_prefixes.h"
 #include "engine/generation.h"
 #include "engine/parts.h"
 #include "paceline/engine.h"
@@ -82,6 +83,7 @@ class Stepper {
   const CoreOptions& options_;
   Tenants tenants_;
   KvCache cache_;
+  std::unique_ptr<DiskPrefixes> disk_;  ///< Or none.
   Scheduler scheduler_;
   Speculator speculator_;
   std::unordered_map<std::uint64_t, std::unique_ptr<Generation>> generations_;

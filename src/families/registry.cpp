@@ -8,6 +8,7 @@
 #include "families/family.h"
 #include "formats/gguf/parts.h"
 #include "formats/json_fields.h"
+#include "formats/peft_files.h"
 #include "support/error.h"
 
 namespace paceline {
@@ -98,6 +99,7 @@ Architecture read_with(const Family& family, const Settings& settings) {
 }  // namespace families
 
 Architecture read_architecture(const std::filesystem::path& folder) {
+  refuse_adapter_in(folder);
   const std::filesystem::path path = folder / "config.json";
   const Json json = read_json_file(path);
   const JsonFields file(json, path);

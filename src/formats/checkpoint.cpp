@@ -12,12 +12,6 @@ namespace {
 class SafetensorsCheckpoint final : public Checkpoint {
  public:
   explicit SafetensorsCheckpoint(const std::filesystem::path& folder) : folder_(folder) {
-    if (path_exists(folder / "adapter_config.json")) {
-      fail(ErrorKind::bad_model,
-           "{} holds an adapter (adapter_config.json), which would not be applied: merge it into "
-           "the weights, or move it away",
-           folder.native());
-    }
     // Only the index says which files are the model: a folder may hold other copies of it.
     if (path_exists(folder / kShardIndexFile)) {
       index_ = read_shard_index(folder / kShardIndexFile);

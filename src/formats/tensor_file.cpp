@@ -41,6 +41,13 @@ bool TensorFile::add(const std::string& tensor, Entry entry) {
   return true;
 }
 
+std::vector<std::string> TensorFile::tensor_names() const {
+  std::vector<std::string> names;
+  names.reserve(tensors_.size());
+  for (const auto& [tensor, entry] : tensors_) names.push_back(tensor);
+  return names;
+}
+
 std::optional<TensorView> TensorFile::find(const std::string& tensor) const {
   if (!contains(tensor)) return std::nullopt;
   const Entry& entry = tensors_.at(tensor);

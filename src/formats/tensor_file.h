@@ -18,6 +18,7 @@ class TensorFile : public TensorSource {
  public:
   std::string name() const override { return name_; }
   bool contains(const std::string& tensor) const { return tensors_.contains(tensor); }
+  std::vector<std::string> tensor_names() const;
 
   /// Throws for a tensor that is not of floats. Such a one is harmless until it is wanted.
   std::optional<TensorView> find(const std::string& tensor) const override;

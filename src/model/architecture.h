@@ -88,6 +88,7 @@ struct TensorSpec {
   int interleaved_rows = 0;  ///< As in TensorView.
   RowSlice slice;
   StackForm form = StackForm::plain;
+  std::string adapted_as;  ///< Its name in transformers, which adapters use whatever the format.
 
   std::int64_t rows() const {
     return slice.period == 0 ? shape[0] : shape[0] / slice.period * slice.count;
@@ -112,6 +113,8 @@ struct MatrixSpec {
   /// it stands for each one's own tensor, and any other for a stack of them all.
   int bank = 0;
   int chosen = 1;
+  /// Whether its block applies adapters to it, and its rows and columns are in transformers' order.
+  bool adaptable = false;
 };
 
 /// The name of one matrix's own tensor in a bank. Any other name stays as it is.

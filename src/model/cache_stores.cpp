@@ -54,6 +54,15 @@ CacheStores::CacheStores(Backend& backend, const CachePlan& plan, const ModelLim
   states_ = backend.make_state_store({plan.state.parts, layout_.capacity(layout_.size() - 1)});
 }
 
+std::vector<std::span<std::byte>> CacheStores::memory(int group, BlockId block) {
+  if (layout_[group].is_state()) return {backend_.state_memory(*states_, block)};
+  std::vector<std::span<std::byte>> pieces;
+  for (const Store& store : stores_) {
+    if (store.group == group) pieces.push_back(backend_.kv_memory(*store.memory, block));
+  }
+  return pieces;
+}
+
 void CacheStores::edit(int group, const CacheEdits& edits) {
   if (layout_[group].is_state()) return backend_.edit_states(*states_, edits);
   for (const Store& store : stores_) {

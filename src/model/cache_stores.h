@@ -57,6 +57,8 @@ class CacheStores {
   StatePlace operator[](StateId id) const { return {states_.get(), id.index, layout_.size() - 1}; }
   /// Makes all but the replays, which take the layers.
   void edit(int group, const CacheEdits& edits);
+  /// A block's part in each of its group's stores.
+  std::vector<std::span<std::byte>> memory(int group, BlockId block);
 
  private:
   struct Store {

@@ -34,7 +34,12 @@ Parts unzipped(const TensorName& name, int groups, const std::vector<int>& sizes
 }
 
 Declarations::Declarations(Architecture& architecture, std::string prefix, int layer, int layers)
-    : architecture_(architecture), prefix_(std::move(prefix)), layer_(layer), layers_(layers) {}
+    : architecture_(architecture),
+      prefix_(std::move(prefix)),
+      transformers_prefix_(architecture.is_gguf ? "model.layers." + std::to_string(layer) + "."
+                                                : prefix_),
+      layer_(layer),
+      layers_(layers) {}
 
 MatrixId Declarations::matrix(const std::vector<Parts>& layouts, int inputs, MatrixSpec spec) {
   for (const Parts& parts : layouts) {
@@ -120,7 +125,8 @@ TensorSpecs Declarations::tensors_of(const Parts& parts, int inputs) const {
                        {part.outputs, inputs},
                        architecture_.is_gguf ? part.interleaved_in_gguf : 0,
                        part.slice,
-                       part.form});
+                       part.form,
+                       transformers_prefix_ + part.name.transformers});
   }
   return tensors;
 }

@@ -74,7 +74,9 @@ class Declarations {
   Sublayer sublayer(const SublayerPlan& plan);
   /// For tensors whose names have no layer in them. `prefix` is what transformers puts in front.
   Declarations whole_model(const std::string& prefix) const {
-    return {architecture_, is_gguf() ? "" : prefix, layer_, layers_};
+    Declarations whole(architecture_, is_gguf() ? "" : prefix, layer_, layers_);
+    whole.transformers_prefix_ = prefix;
+    return whole;
   }
 
   RowsId rows(const RowsSpec& spec);
@@ -96,6 +98,7 @@ class Declarations {
 
   Architecture& architecture_;
   std::string prefix_;
+  std::string transformers_prefix_;
   int layer_;
   int layers_;
   MatrixId last_output_;

@@ -42,6 +42,11 @@ class Decoder final : public Model {
     if (group == 0) taps_.edit(edits);
     if (!edits.replays.empty()) replay(group, edits.replays);
   }
+  std::vector<std::span<std::byte>> block_memory(int group, BlockId block) override {
+    std::vector<std::span<std::byte>> pieces = caches_.memory(group, block);
+    if (group == 0) taps_.list_memory(block, pieces);
+    return pieces;
+  }
   void draw(std::span<const Draw> draws) override {
     if (!backend_.draws_with_masks()) draws = mask_edits_.restate(draws, vocabulary());
     backend_.draw(*logits_, draws, *picks_);

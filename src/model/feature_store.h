@@ -35,6 +35,9 @@ class FeatureStore {
   void write(Slot slot, int part, std::span<const float> values);
   void read(Slot slot, std::span<float> values) const;
   void edit(const CacheEdits& edits);
+  std::span<std::byte> memory(BlockId block) const {
+    return as_writable_bytes(std::span(at(block * kBlockTokens), at((block + 1) * kBlockTokens)));
+  }
 
  private:
   /// In bf16, because a few channels of the residual stream outgrow f16.

@@ -55,6 +55,10 @@ void FeatureTaps::store(const Batch& batch) {
   }
 }
 
+void FeatureTaps::list_memory(BlockId block, std::vector<std::span<std::byte>>& pieces) const {
+  for (const auto& store : stores_) pieces.push_back(store->memory(block));
+}
+
 void FeatureTaps::edit(const CacheEdits& edits) {
   for (const auto& store : stores_) store->edit(edits);
 }

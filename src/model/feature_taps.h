@@ -30,6 +30,8 @@ class FeatureTaps {
   void store(const Batch& batch);
   /// Follows the edits of the full group.
   void edit(const CacheEdits& edits);
+  /// Appends what each store keeps beside a block of that group.
+  void list_memory(BlockId block, std::vector<std::span<std::byte>>& pieces) const;
 
  private:
   struct Tap {

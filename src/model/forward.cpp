@@ -51,6 +51,7 @@ Rows* Forward::run_layers(const Batch& batch, FunctionRef<void(int layer)> befor
   stream_ = residual_.get();
   row_count_ = batch_rows_ = rows;
   logit_rows_ = batch.logit_count();
+  adapters_.assign(batch);
   guesses_.clear();
   for (int row = 0; log_ && row < rows; ++row) {
     if (batch.guess(row) >= 0) guesses_.push_back(row);
@@ -131,7 +132,8 @@ void Forward::project_input(const Linear& linear, RowsId output, Gate gate) {
                            .output = (*this)[output],
                            .rows = row_count_,
                            .bias = (*this)[linear.bias],
-                           .gate = gate});
+                           .gate = gate,
+                           .low_ranks = low_ranks(linear.weights)});
 }
 
 void Forward::project_output(const OutputLinear& output) {
@@ -146,7 +148,8 @@ void Forward::project_output(const OutputLinear& output) {
                            .output = this->output(),
                            .accumulate = adds_to_output(),
                            .rows = row_count_,
-                           .bias = (*this)[output.linear.bias]});
+                           .bias = (*this)[output.linear.bias],
+                           .low_ranks = low_ranks(output.linear.weights)});
 }
 
 }  // namespace paceline

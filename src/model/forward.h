@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "model/adapter.h"
 #include "model/cache_stores.h"
 #include "model/declarations.h"
 #include "model/weights.h"
@@ -70,6 +71,10 @@ class Forward {
   const Vector* input_norm() const { return (*this)[sublayer_->norm]; }
   Rows* output() const { return adds_to_output() ? stream_ : branch_.get(); }
   bool adds_to_output() const { return sublayer_->adds_directly(); }
+  /// What adapters add to a matrix, for `row_count` rows, or else for `batch_rows`.
+  std::span<const LowRank* const> low_ranks(MatrixId id, bool whole_batch = false) {
+    return adapters_.low_ranks(id, !whole_batch && stream_ != residual_.get());
+  }
 
  private:
   struct Rope {
@@ -97,6 +102,7 @@ class Forward {
   // The pass at hand.
   const Sublayer* sublayer_ = nullptr;
   Rows* stream_ = nullptr;  ///< One of the two residuals.
+  RowAdapters adapters_;
   int batch_rows_ = 0;
   int row_count_ = 0;
   int logit_rows_ = 0;

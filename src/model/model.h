@@ -31,6 +31,11 @@ class Model {
   /// Enters every row into the cache, and replaces the logits.
   virtual void forward(const Batch& batch) = 0;
   virtual void edit_cache(int group, const CacheEdits& edits) = 0;
+  /// Where the bytes of one block lie, in a fixed order, until the next call to the model. Only a
+  /// model whose cache is in the host's memory has any.
+  virtual std::vector<std::span<std::byte>> block_memory(int /*group*/, BlockId /*block*/) {
+    return {};
+  }
   /// Appends one pick for each draw. Picks are numbered from 0, and anew after each `read`.
   virtual void draw(std::span<const Draw> draws) = 0;
   /// Waits for every pick since the last call. They stay valid until the next `draw`.

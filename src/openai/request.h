@@ -39,6 +39,7 @@ struct ResponseShape {
   std::shared_ptr<const Json> settings;  ///< Those that a Responses object repeats.
   std::vector<std::string> stop;         ///< A Messages object says which of them it met.
   chat::ReplyRules reply;                ///< Set by `fit_to_model`.
+  std::string adapter;  ///< If one was picked, its name is reported in place of the model's.
 };
 
 /// What a prompt gets around it, which takes the tokenizer.

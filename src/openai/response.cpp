@@ -60,8 +60,9 @@ Responder::Responder(std::string model, Tokenizer tokenizer)
     : model_(std::move(model)), tokenizer_(std::move(tokenizer)) {}
 
 Json Responder::response(const Json& id, const ResponseShape& shape, const Result& result) const {
+  const std::string& model = shape.adapter.empty() ? model_ : shape.adapter;
   if (shape.endpoint > Endpoint::chat) {
-    AnswerSource source{shape, id.is_string() ? id.get<std::string>() : "", model_, tokenizer_};
+    AnswerSource source{shape, id.is_string() ? id.get<std::string>() : "", model, tokenizer_};
     const auto writer = shape.endpoint == Endpoint::responses
                             ? make_responses_writer(std::move(source))
                             : make_anthropic_writer(std::move(source));
@@ -70,7 +71,7 @@ Json Responder::response(const Json& id, const ResponseShape& shape, const Resul
   Json out = {{"id", id},
               {"object", shape.endpoint == Endpoint::chat ? "chat.completion" : "text_completion"},
               {"created", std::time(nullptr)},
-              {"model", model_},
+              {"model", model},
               {"choices", Json::array()},
               {"usage", usage_object(Usage().add(result, shape.reply))},
               {"seed", result.seed}};

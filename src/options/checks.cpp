@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "options/lora_modules.h"
 #include "support/error.h"
 #include "support/unicode.h"
 
@@ -163,6 +164,16 @@ void check_engine_options(const EngineOptions& options) {
   if (options.kv_tokens && options.kv_memory) {
     fail(ErrorKind::invalid_argument, "kv_tokens and kv_memory both size the KV pool: give one");
   }
+  if (options.prefix_cache_dir.empty() && options.prefix_cache_disk) {
+    fail(ErrorKind::invalid_argument, "prefix_cache_disk needs prefix_cache_dir");
+  }
+  if (!options.prefix_cache_dir.empty() && !options.prefix_cache) {
+    fail(ErrorKind::invalid_argument, "prefix_cache_dir needs the prefix cache, which is off");
+  }
+  if (options.prefix_cache_dir.find('\0') != std::string::npos) {
+    fail(ErrorKind::invalid_argument, "prefix_cache_dir has a NUL in it");
+  }
+  read_lora_modules(options.lora_modules);
 }
 
 }  // namespace paceline

@@ -1,3 +1,4 @@
+#include "options/lora_modules.h"
 #include "options/precisions.h"
 #include "options/tables.h"
 
@@ -139,6 +140,28 @@ constexpr OptionRow<EngineOptions> kEngineTable[] = {
       .details = "Some templates print the date, so their answers change at midnight unless it is "
                  "pinned. A chat may pin its own.",
       .topic = "results"}},
+    {member<&EngineOptions::lora_modules>(),
+     {.name = "lora_modules",
+      .type = OptionType::texts,
+      .max_entries = kMaxAdapters,
+      .help = "a LoRA adapter, as NAME=PATH",
+      .details = "PATH is a PEFT folder or a Hugging Face name, and a request picks NAME as its "
+                 "`model`; see [adapters](lora.md).",
+      .topic = "results"}},
+    {member<&EngineOptions::prefix_cache_dir>(),
+     {.name = "prefix_cache_dir",
+      .type = OptionType::text,
+      .default_text = "nowhere",
+      .help = "where to keep prompts' work between runs",
+      .details = "See [prefixes on disk](prefix-cache.md).",
+      .topic = "speed"}},
+    {member<&EngineOptions::prefix_cache_disk>(),
+     {.name = "prefix_cache_disk",
+      .type = OptionType::size,
+      .range = OptionRange{1, 0x1p50},
+      .default_text = "8GiB",
+      .help = "the most to keep in that folder",
+      .topic = "speed"}},
 };
 
 }  // namespace

@@ -92,13 +92,15 @@ void Scheduler::ask(Job& job) {
       is_blocked = true;
       continue;
     }
-    want.match = adopt(job, track);
+    const std::optional<PrefixMatch> match = adopt(job, track);
+    promised_ += cache_.bytes_to_reach(track.table, track.known(), most_rows_);
+    if (!match) continue;
+    want.match = *match;
     want.begin = track.table.computed;
     want.stop = cache_.stop_before(track.table, track.known());
     want.logits_from = track.logits_from;
     want.known = track.known();
     wants_.push_back(want);
-    promised_ += cache_.bytes_to_reach(track.table, track.known(), most_rows_);
   }
   if (is_blocked) {
     blocked_.push_back(&job);
@@ -224,15 +226,16 @@ bool Scheduler::fits_whole(const Track& track) const {
          cache_.available() + cache_.bytes_in_common(track.table.tenant, track.reusable());
 }
 
-PrefixMatch Scheduler::adopt(Job& job, Track& track) {
+std::optional<PrefixMatch> Scheduler::adopt(Job& job, Track& track) {
   BlockTable& table = track.table;
   const int before = std::max(table.computed, job.prompt_reached);
+  const bool waits = source_ != nullptr && !job.past_prompt && source_->restore(job, track);
   const PrefixMatch match = cache_.adopt(table, track.reusable());
   if (!job.past_prompt && table.computed > before) {
     job.cached_tokens += table.computed - before;
     job.prompt_reached = table.computed;
   }
-  return match;
+  return waits ? std::nullopt : std::optional(match);
 }
 
 bool Scheduler::make_room(int rank, int track, int length) {

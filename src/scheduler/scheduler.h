@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <exception>
 #include <map>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -34,6 +35,15 @@ struct Plan {
   std::exception_ptr failure;
 };
 
+/// Has prefixes that the cache may lack, but takes a while to bring them.
+class PrefixSource {
+ public:
+  virtual ~PrefixSource() = default;
+  /// Takes the prompt of a running job as far as it can now. Returns whether more is on its way,
+  /// in which case the job gets no rows.
+  virtual bool restore(Job& job, Track& prompt) = 0;
+};
+
 /// How many jobs may start ahead of one that waits for blocks.
 inline constexpr int kMostPasses = 32;
 
@@ -44,7 +54,8 @@ inline constexpr int kMostPasses = 32;
 /// what it can of its blocks.
 class Scheduler {
  public:
-  Scheduler(KvCache& cache, int max_running) : cache_(cache), max_running_(max_running) {}
+  Scheduler(KvCache& cache, int max_running, PrefixSource* source = nullptr)
+      : cache_(cache), max_running_(max_running), source_(source) {}
 
   /// The job must stay where it is until it is removed. Unless it is in lockstep, no track of it
   /// may know more tokens than the cache's longest sequence.
@@ -73,7 +84,8 @@ class Scheduler {
   bool place_chunk(int rank, const Want& want, int rows);
   bool is_oldest(const Want& want) const;
   bool fits_whole(const Track& track) const;
-  PrefixMatch adopt(Job& job, Track& track);
+  /// None while the track waits for the source.
+  std::optional<PrefixMatch> adopt(Job& job, Track& track);
   bool make_room(int rank, int track, int length);
   bool preempt(Job& job, std::span<Track> tracks);
   void preempt_whole(Job& job);
@@ -81,6 +93,7 @@ class Scheduler {
 
   KvCache& cache_;
   int max_running_;
+  PrefixSource* source_;
   std::uint64_t arrivals_ = 0;
   std::uint64_t plans_ = 0;
   std::vector<Job*> running_;           ///< Oldest first.

@@ -82,6 +82,7 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
     call_ = openai::parse_call(endpoint_, openai::parse_body(std::exchange(body_, {})),
                                service_.options.defaults);
     model_ = &visit_.pick_model(call_.model);
+    if (model_->has_adapter(call_.model)) call_.request.lora = *call_.model;
     claim_.grow_to(static_cast<std::int64_t>(call_.request_count()));
     openai::fit_to_model(call_, model_->dialect);
     openai::bound_answer(call_, model_->engine);
@@ -103,7 +104,8 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
       requests_.push_back({.handle = model_->engine.submit(call_.request)});
       requests_.back().last_token_seconds.resize(call_.request.params.n);
     }
-    writer_ = openai::make_writer(call_, {call_.shape, visit_.token(), model_->name, tokenizer});
+    const std::string& name = call_.request.lora.empty() ? model_->name : call_.request.lora;
+    writer_ = openai::make_writer(call_, {call_.shape, visit_.token(), name, tokenizer});
   }
 
   void follow() {

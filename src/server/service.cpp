@@ -31,12 +31,15 @@ void Places::Claim::release() { places_.taken_ -= std::exchange(held_, 0); }
 
 ServedModel& Service::pick(const std::optional<std::string>& name) {
   const auto found =
-      std::ranges::find_if(models, [&](const auto& model) { return model.name == name; });
+      std::ranges::find_if(models, [&](const auto& model) { return model.name == name || model.has_adapter(name); });
   if (found != models.end()) return *found;
   if (!name || options.serves_any_name) return models.front();
+  std::vector<std::string> names = options.names;
+  for (const ServedModel& model : models)
+    names.insert(names.end(), model.adapters.begin(), model.adapters.end());
   throw Refusal(404,
                 fmt::format("model {} does not exist; this server has '{}'", quote_for_error(*name),
-                            fmt::join(options.names, "', '")),
+                            fmt::join(names, "', '")),
                 "model_not_found", "model");
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <ctime>
@@ -8,6 +9,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "chat/dialect.h"
 #include "server/metrics.h"
@@ -46,7 +48,12 @@ struct ServedModel {
   const std::string name;  ///< The one that answers report.
   Engine& engine;
   const chat::Dialect dialect{engine.tokenizer()};
+  const std::vector<std::string> adapters = engine.loras();
   ModelMetrics metrics;  ///< Only for the loop's thread.
+
+  bool has_adapter(const std::optional<std::string>& adapter) const {
+    return std::find(adapters.begin(), adapters.end(), adapter) != adapters.end();
+  }
 };
 
 /// What all requests share.
@@ -60,7 +67,7 @@ struct Service {
   std::map<int, std::int64_t> responses_by_status;
   std::set<std::string> unknown_fields;
 
-  /// The model that a request names, or the first if it names none. Throws a Refusal.
+  /// The model that a request names, itself or by an adapter, or else the first. Throws a Refusal.
   ServedModel& pick(const std::optional<std::string>& name);
   /// Logs, once for each of the first few names, that a field was ignored.
   void warn_of_unknown_field(const std::string& name);

@@ -23,7 +23,22 @@ class FakeGroup {
 
   /// What its blocks take, from when they are written until they are discarded.
   std::size_t resident_bytes() const { return resident_.size() * needs_.block_bytes; }
+  bool is_written(BlockId block) const { return resident_.contains(block); }
   TokenId token_at(Slot slot) const { return slots_.at(slot).token; }
+
+  /// What `memory` gives of a block, at most.
+  static constexpr std::size_t kBlockBytes = kBlockTokens * (sizeof(TokenId) + sizeof(std::uint64_t));
+
+  std::vector<std::span<std::byte>> memory(BlockId block) {
+    std::vector<std::span<std::byte>> pieces;
+    for (int i = 0; i < (needs_.is_state() ? 1 : kBlockTokens); ++i) {
+      Stored& slot = write(block * kBlockTokens + i);
+      slot.pass = kBeforeAnyPass;
+      pieces.push_back(as_writable_bytes(std::span(&slot.token, 1)));
+      pieces.push_back(as_writable_bytes(std::span(&slot.hash, 1)));
+    }
+    return pieces;
+  }
 
   void start_pass(const Batch& batch) {
     ++pass_;
@@ -94,6 +109,8 @@ class FakeGroup {
   }
 
  private:
+  static constexpr int kBeforeAnyPass = 1;
+
   struct Stored {
     TokenId token = -1;
     std::uint64_t hash = 0;
@@ -128,7 +145,7 @@ class FakeGroup {
   CacheGroup needs_;
   int group_;
   int capacity_;
-  int pass_ = 0;
+  int pass_ = kBeforeAnyPass;
   std::unordered_map<Slot, Stored> slots_;
   std::set<BlockId> resident_;
   std::vector<std::uint64_t> log_;  ///< What each guess of the last pass would add to a state.

@@ -84,6 +84,12 @@ class FakeModel final : public Model {
     discards += std::ssize(edits.discards);
   }
 
+  std::vector<std::span<std::byte>> block_memory(int group, BlockId block) override {
+    const WatchAllocations watch(false);
+    restored_blocks += groups_.at(group).is_written(block) ? 0 : 1;
+    return groups_.at(group).memory(block);
+  }
+
   void draw(std::span<const Draw> draws) override {
     const WatchAllocations watch(false);
     before_call();
@@ -110,6 +116,7 @@ class FakeModel final : public Model {
   int reads = 0;
   std::int64_t replays = 0;
   std::int64_t discards = 0;
+  std::int64_t restored_blocks = 0;  ///< Those that no pass had written before.
 
  private:
   void forget_read_picks() {

@@ -4,10 +4,12 @@
 //     PACELINE_SIM_FIRST=1234 PACELINE_SIM_SEEDS=1 engine_test --gtest_filter='Simulator.*'
 
 #include <cstdlib>
+#include <filesystem>
 #include <limits>
 #include <map>
 #include <stdexcept>
 
+#include "disk/block_store.h"
 #include "engine/rig.h"
 
 namespace paceline::test {
@@ -49,6 +51,28 @@ class Simulation {
     for (int count = dice_.between(1, 10); count > 0; --count) add_client();
   }
 
+  /// Gives the run a store of prefixes, which an earlier engine has filled and which has lost some.
+  void keep_prefixes_in(const std::filesystem::path& folder) {
+    for (CacheGroup& group : design_.groups) group.block_bytes *= FakeGroup::kBlockBytes;
+    design_.options.max_cached_bytes *= FakeGroup::kBlockBytes;
+    design_.options.prefix_cache = true;
+    const std::uint64_t most_bytes = dice_.among({3, 8, 1000}) * disk::BlockFiles::size_for(1);
+    const auto open = [&] { return std::make_shared<disk::BlockStore>(folder, most_bytes, nullptr); };
+    {
+      Design earlier = design_;
+      earlier.options.prefix_store = open();
+      earlier.options.max_cached_bytes = std::numeric_limits<std::size_t>::max();
+      Rig rig(earlier);
+      for (const Client& client : clients_) {
+        if (dice_.one_in(2)) rig.run(client.request);
+      }
+    }
+    design_.options.prefix_store = open();
+    for (const auto& file : std::filesystem::recursive_directory_iterator(folder)) {
+      if (file.is_regular_file() && dice_.one_in(10)) resize_file(file.path(), 1);
+    }
+  }
+
   void run(Coverage& coverage) {
     Design drafted = design_;
     if (!dice_.one_in(3))
@@ -83,6 +107,7 @@ class Simulation {
     coverage[kind + " cached"] += stats.cached_tokens;
     coverage[kind + " accepted"] += stats.accepted_tokens;
     coverage[kind + " multi-step"] += stats.steps > rig.model.reads ? 1 : 0;
+    coverage[kind + " restored"] += rig.model.restored_blocks;
     coverage["replays"] += rig.model.replays;
     coverage["discards"] += rig.model.discards;
   }
@@ -333,6 +358,28 @@ TEST(Simulator, EveryRequestGetsItsSoloRun) {
     for (const char* path : {" preemptions", " cached", " accepted", " multi-step"}) {
       EXPECT_GT(coverage[kind + path], 0) << kind << path;
     }
+  }
+}
+
+// When a read ends is up to the store's threads, so a failure here may take several tries to replay.
+TEST(Simulator, PrefixesFromDiskChangeNoRun) {
+  constexpr int kDiskSeeds = 40;
+  const std::uint64_t first = from_environment("PACELINE_SIM_FIRST", 0);
+  const std::uint64_t count = from_environment("PACELINE_SIM_SEEDS", kDiskSeeds);
+  std::string folder = testing::TempDir() + "prefixes-XXXXXX";
+  ASSERT_NE(::mkdtemp(folder.data()), nullptr);
+  Coverage coverage;
+  for (std::uint64_t seed = first; seed < first + count; ++seed) {
+    {
+      Simulation simulation(seed);
+      simulation.keep_prefixes_in(folder);
+      simulation.run(coverage);
+    }
+    std::filesystem::remove_all(folder);
+    ASSERT_FALSE(HasFailure()) << "replay with PACELINE_SIM_FIRST=" << seed;
+  }
+  for (const std::string kind : kKindNames) {
+    EXPECT_TRUE(count < kDiskSeeds || coverage[kind + " restored"] > 0) << kind;
   }
 }
 

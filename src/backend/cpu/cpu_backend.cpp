@@ -1,5 +1,7 @@
 #include "backend/cpu/cpu_backend.h"
 
+#include <mutex>
+
 #include "backend/cpu/attention.h"
 #include "backend/cpu/convolution.h"
 #include "backend/cpu/delta_scan.h"
@@ -7,6 +9,7 @@
 #include "backend/cpu/float_mode.h"
 #include "backend/cpu/isa.h"
 #include "backend/cpu/kv_store.h"
+#include "backend/cpu/low_rank.h"
 #include "backend/cpu/matrix.h"
 #include "backend/cpu/picks.h"
 #include "backend/cpu/projection.h"
@@ -58,6 +61,12 @@ class CpuBackend final : public Backend {
                                       WeightType type) override {
     const DefaultFloatMode float_mode;
     return std::make_unique<CpuMatrix>(tensors, fusion, type, isa_.kernels, threads_, arena_);
+  }
+  std::unique_ptr<LowRank> load_low_rank(const Matrix& base,
+                                         const LowRankFactors& factors) override {
+    const DefaultFloatMode float_mode;
+    const std::lock_guard lock(adapter_mutex_);
+    return std::make_unique<CpuLowRank>(on_cpu(base), factors, isa_.kernels, adapter_arena_);
   }
   std::unique_ptr<Vector> load_vector(std::span<const float> values) override {
     return std::make_unique<CpuVector>(values);
@@ -119,7 +128,7 @@ class CpuBackend final : public Backend {
   }
 
   void project(Pass& /*pass*/, const Projection& projection) override {
-    cpu::project(projection, threads_, prepared_rows_);
+    cpu::project(projection, threads_, prepared_rows_, adapted_rows_);
   }
 
   void store_kv(Pass& pass, const KvWrite& write) override {
@@ -228,6 +237,13 @@ class CpuBackend final : public Backend {
     on_cpu(kv).copy(copies, threads_);
   }
 
+  std::span<std::byte> kv_memory(KvStore& kv, BlockId block) override {
+    return on_cpu(kv).memory(block);
+  }
+  std::span<std::byte> state_memory(StateStore& states, BlockId block) override {
+    return static_cast<CpuStateStore&>(states).memory(block);
+  }
+
   void discard_kv(KvStore& kv, BlockId block) override {
     static_cast<CpuKvStore&>(kv).discard(block);
   }
@@ -250,7 +266,10 @@ class CpuBackend final : public Backend {
   Isa isa_;
   ThreadPool threads_;
   WeightArena arena_;
+  std::mutex adapter_mutex_;
+  WeightArena adapter_arena_;
   Scratch prepared_rows_;
+  LowRankRows adapted_rows_;
   PagedAttention attention_;
   ExpertMixer experts_;
   DeltaScan delta_scan_;

@@ -49,6 +49,19 @@ struct ProductJob {
   Epilogue epilogue;
   float* output;
   std::size_t output_stride;
+  std::size_t bias_stride = 0;  ///< From row to row, if each has biases of its own.
+};
+
+/// For each row and each of 16 columns: sums = start + the sum over terms of input * weight.
+struct LowRankJob {
+  const float* inputs;
+  std::size_t input_stride;
+  int rows;
+  int terms;
+  const std::byte* weights;  ///< Term by term.
+  const float* start;        ///< The same for every row.
+  float (*sums)[kPanelWidth];
+  int column;  ///< Of the first, in `sums`.
 };
 
 struct MatrixKernels {
@@ -162,6 +175,8 @@ struct Kernels {
   AttentionKernels attention[4];  ///< By KvType.
   /// Widens `count` elements, a multiple of kLanes.
   void (*widen)(ElementType type, const std::byte* elements, int count, float* output);
+  void (*add_f32_terms)(const LowRankJob& job);
+  void (*add_bf16_terms)(const LowRankJob& job);
   void (*scale)(const ScaleJob& job);
   /// Multiplies whole vectors of values by an activation of `count` gates.
   void (*gate)(float* values, const float* gates, int count, Activation activation);

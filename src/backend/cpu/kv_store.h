@@ -19,6 +19,9 @@ class CpuKvStore : public KvStore {
   const KvShape& shape() const { return shape_; }
   HeadCache head(int layer, int head) const;
   void copy(std::span<const SlotCopy> copies, ThreadPool& threads) const;
+  std::span<std::byte> memory(BlockId block) const {
+    return {first_head_.keys(block), first_head_.block_stride};
+  }
   void discard(BlockId block) {
     memory_.discard(block * first_head_.block_stride, first_head_.block_stride);
   }

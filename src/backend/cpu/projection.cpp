@@ -1,5 +1,6 @@
 #include "backend/cpu/projection.h"
 
+#include "backend/cpu/low_rank.h"
 #include "backend/cpu/matrix.h"
 #include "backend/cpu/span_layout.h"
 
@@ -60,7 +61,7 @@ void ProjectionTasks::share_among(int threads) {
 
 int ProjectionTasks::products() const { return groups_ * on_cpu(*projection_.weights).panels(); }
 
-void ProjectionTasks::multiply(int product) const {
+void ProjectionTasks::multiply(int product, const LowRankRows* adapted) const {
   const CpuMatrix& matrix = on_cpu(*projection_.weights);
   const CpuRows& output = on_cpu(*projection_.output);
   const int group = product / matrix.panels();
@@ -71,22 +72,26 @@ void ProjectionTasks::multiply(int product) const {
   const int end_row = std::min(projection_.rows, tiles() * (group + 1) / groups_ * kTileRows);
   const int first_output = panel * matrix.panel_outputs();
   const float* const bias = data_or_null(projection_.bias);
-  kernels->multiply(
-      {.tiles = tiles_ + first_tile * tile_bytes_,
-       .rows = end_row - row,
-       .blocks = matrix.blocks(),
-       .panel = weights,
-       .bias = bias == nullptr ? nullptr : bias + projection_.first_bias + first_output,
-       .bias_step = matrix.gated() ? output.width() : kLanes,
-       .epilogue = epilogue_of(projection_),
-       .output = output.row(first_row_ + row) + first_output,
-       .output_stride = output.stride()});
+  ProductJob job{.tiles = tiles_ + first_tile * tile_bytes_,
+                 .rows = end_row - row,
+                 .blocks = matrix.blocks(),
+                 .panel = weights,
+                 .bias = bias == nullptr ? nullptr : bias + projection_.first_bias + first_output,
+                 .bias_step = matrix.gated() ? output.width() : kLanes,
+                 .epilogue = epilogue_of(projection_),
+                 .output = output.row(first_row_ + row) + first_output,
+                 .output_stride = output.stride()};
+  alignas(64) float row_biases[kProductRows][kPanelWidth];
+  if (adapted != nullptr) adapted->widen(panel, row, job, row_biases);
+  kernels->multiply(job);
 }
 
-void project(const Projection& projection, ThreadPool& threads, Scratch& scratch) {
+void project(const Projection& projection, ThreadPool& threads, Scratch& scratch,
+             LowRankRows& adapted) {
   if (projection.rows == 0) return;
   const std::size_t bytes = ProjectionTasks::tiles_bytes(*projection.weights, projection.rows);
-  ProjectionTasks tasks(projection, 0, scratch.reserve<std::byte>(bytes));
+  auto* const tiles = scratch.reserve<std::byte>(bytes);
+  ProjectionTasks tasks(projection, 0, tiles);
   tasks.share_among(threads.size());
 
   const int tile_blocks =
@@ -95,7 +100,11 @@ void project(const Projection& projection, ThreadPool& threads, Scratch& scratch
       std::min(divide_up(threads.size(), tasks.tiles()), divide_up(tile_blocks, kBlocksPerTask));
   threads.run(tasks.tiles() * parts,
               [&](int task, int /*thread*/) { tasks.prepare(task / parts, task % parts, parts); });
-  threads.run(tasks.products(), [&](int task, int /*thread*/) { tasks.multiply(task); });
+  const bool has_adapters = !projection.low_ranks.empty();
+  if (has_adapters) adapted.narrow(projection, tiles, threads);
+  threads.run(tasks.products(), [&](int task, int /*thread*/) {
+    tasks.multiply(task, has_adapters ? &adapted : nullptr);
+  });
 }
 
 }  // namespace paceline::cpu

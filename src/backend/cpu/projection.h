@@ -6,6 +6,8 @@
 
 namespace paceline::cpu {
 
+class LowRankRows;
+
 /// A projection cut into tasks: first to round its input rows, a tile at a time, and then to
 /// multiply them by a panel at a time.
 class ProjectionTasks {
@@ -23,7 +25,7 @@ class ProjectionTasks {
   /// Cuts the rows into smaller groups, if there would be too few products to share evenly.
   void share_among(int threads);
   int products() const;
-  void multiply(int product) const;
+  void multiply(int product, const LowRankRows* adapted = nullptr) const;
 
  private:
   Projection projection_;
@@ -34,6 +36,7 @@ class ProjectionTasks {
 };
 
 /// Rounds the input rows into `scratch` once, and then shares the panels among the threads.
-void project(const Projection& projection, ThreadPool& threads, Scratch& scratch);
+void project(const Projection& projection, ThreadPool& threads, Scratch& scratch,
+             LowRankRows& adapted);
 
 }  // namespace paceline::cpu

@@ -21,6 +21,9 @@ class CpuStateStore : public StateStore {
 
   float* part(BlockId block, int part) const { return state(block) + offsets_[part]; }
   void copy(std::span<const SlotCopy> copies, ThreadPool& threads) const;
+  std::span<std::byte> memory(BlockId block) const {
+    return as_writable_bytes(std::span(state(block), floats()));
+  }
   void discard(BlockId block);
 
  private:

@@ -38,7 +38,8 @@ class SelfAttention final : public Block {
       apart.push_back(halves[1]);
       first_gate_ = queries + 2 * keys;
     }
-    qkv_ = declare.linear(spec.fused ? fused : apart, declare.hidden_size(), spec.qkv_bias);
+    qkv_ = declare.linear(spec.fused ? fused : apart, declare.hidden_size(), spec.qkv_bias,
+                          {.adaptable = true});
     heads_ = declare.rows({"heads", (spec.gated ? 2 : 1) * queries + 2 * keys});
     if (spec.head_norms) {
       query_norm_ = declare.norm({"self_attn.q_norm.weight", "attn_q_norm.weight"}, spec.head_size);
@@ -54,7 +55,7 @@ class SelfAttention final : public Block {
     }
     if (spec.rope) rope_ = declare.rope(*spec.rope);
     output_ = declare.output({"self_attn.o_proj.weight", "attn_output.weight"}, queries,
-                             spec.output_bias);
+                             spec.output_bias, {.adaptable = true});
   }
 
   void run(Forward& forward) const override {

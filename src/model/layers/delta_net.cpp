@@ -37,7 +37,8 @@ class DeltaNet final : public Block {
     bias_ = declare.vector({"linear_attn.dt_bias", "ssm_dt.bias"}, {spec.value_heads});
     // Unlike the model's other norms, it has no offset.
     norm_ = declare.vector({"linear_attn.norm.weight", "ssm_norm.weight"}, {spec.value_size});
-    output_ = declare.output({"linear_attn.out_proj.weight", "ssm_out.weight"}, values_, false);
+    output_ = declare.output({"linear_attn.out_proj.weight", "ssm_out.weight"}, values_, false,
+                             {.adaptable = takes_adapters()});
 
     projected_ = declare.rows({"heads", channels_ + values_});
     rates_ = declare.rows({"rates", 2 * spec.value_heads});
@@ -61,6 +62,11 @@ class DeltaNet final : public Block {
   }
 
  private:
+  /// Adapters are made for the heads in transformers' order.
+  bool takes_adapters() const {
+    return !spec_.keys_in_turn || spec_.key_heads == spec_.value_heads;
+  }
+
   /// One matrix makes the queries, keys, values and gates, and another each head's b and a.
   void declare_inputs(Declarations& declare) {
     const int heads = spec_.value_heads;
@@ -73,7 +79,8 @@ class DeltaNet final : public Block {
     const Parts by_key_head =
         unzipped({"linear_attn.in_proj_qkvz.weight", "ssm_in.weight"}, spec_.key_heads,
                  {spec_.key_size, spec_.key_size, own_values, own_values});
-    project_heads_ = {declare.matrix({apart, merged, by_key_head}, declare.hidden_size())};
+    project_heads_ = {declare.matrix({apart, merged, by_key_head}, declare.hidden_size(),
+                                     {.adaptable = takes_adapters()})};
 
     // They are few, and an error in one lasts as long as the state remembers.
     project_rates_ = {
@@ -82,7 +89,8 @@ class DeltaNet final : public Block {
                         {{{"", "ssm_beta_alpha.weight"}, 2 * heads}},
                         unzipped({"linear_attn.in_proj_ba.weight", "ssm_ba.weight"},
                                  spec_.key_heads, {shared, shared})},
-                       declare.hidden_size(), {.precision = MatrixSpec::Precision::f32})};
+                       declare.hidden_size(),
+                       {.precision = MatrixSpec::Precision::f32, .adaptable = takes_adapters()})};
   }
 
   void advance(Forward& forward, Rows* output) const {

@@ -19,8 +19,8 @@ class Experts final : public Block {
       declare_shared(declare, spec.shared_size);
     }
     // A router is tiny, and a small error in it swaps one whole expert for another.
-    router_ =
-        declare.linear(scorers, hidden, spec.biased, {.precision = MatrixSpec::Precision::f32});
+    router_ = declare.linear(scorers, hidden, spec.biased,
+                             {.precision = MatrixSpec::Precision::f32, .adaptable = true});
     router_norm_ = declare.vector(spec.router_norm, {hidden}, [hidden](std::vector<float>& norm) {
       for (float& weight : norm) weight /= std::sqrt(static_cast<float>(hidden));
     });
@@ -42,7 +42,8 @@ class Experts final : public Block {
                                .weights = forward[router_.weights].front().get(),
                                .output = forward[scores_],
                                .rows = forward.row_count(),
-                               .bias = forward[router_.bias]});
+                               .bias = forward[router_.bias],
+                               .low_ranks = forward.low_ranks(router_.weights)});
     // It reads the input before the others add to that.
     if (shared_gate_up_.weights) forward.project_input(shared_gate_up_, shared_down_.input, gate_);
     forward.backend().route(forward.pass(), {.scores = forward[scores_],
@@ -111,10 +112,10 @@ class Experts final : public Block {
     declare.need(Feature::gating);
     const Parts parts = {{{"mlp.shared_expert.gate_proj.weight", "ffn_gate_shexp.weight"}, size},
                          {{"mlp.shared_expert.up_proj.weight", "ffn_up_shexp.weight"}, size}};
-    shared_gate_up_ =
-        declare.linear(parts, declare.hidden_size(), false, {.fusion = Fusion::gated});
+    shared_gate_up_ = declare.linear(parts, declare.hidden_size(), false,
+                                     {.fusion = Fusion::gated, .adaptable = true});
     shared_down_ = declare.output({"mlp.shared_expert.down_proj.weight", "ffn_down_shexp.weight"},
-                                  size, false);
+                                  size, false, {.adaptable = true});
   }
 
   void add_shared(Forward& forward) const {
@@ -129,7 +130,8 @@ class Experts final : public Block {
                                .weights = forward[shared_down_.linear.weights].front().get(),
                                .output = forward.output(),
                                .accumulate = true,
-                               .rows = forward.row_count()});
+                               .rows = forward.row_count(),
+                               .low_ranks = forward.low_ranks(shared_down_.linear.weights)});
   }
 
   int count_;

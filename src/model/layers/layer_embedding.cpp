@@ -19,12 +19,13 @@ class LayerEmbedding final : public Block {
     const Part own{.name = {"per_layer_model_projection.weight", "per_layer_model_proj.weight"},
                    .outputs = all,
                    .slice = {all, first_column_, size}};
-    projection_ = model.matrix({{own}}, hidden_size_);
+    projection_ = model.matrix({{own}}, hidden_size_, {.adaptable = true});
     norm_ = model.norm({"per_layer_projection_norm.weight", "per_layer_proj_norm.weight"}, size);
 
     const Parts gate = {{{"per_layer_input_gate.weight", "inp_gate.weight"}, size}};
-    gate_ = declare.linear(gate, hidden_size_, false);
-    output_ = declare.output({"per_layer_projection.weight", "proj.weight"}, size, false);
+    gate_ = declare.linear(gate, hidden_size_, false, {.adaptable = true});
+    output_ = declare.output({"per_layer_projection.weight", "proj.weight"}, size, false,
+                             {.adaptable = true});
     embedded_ = declare.embedded();
     addend_ = declare.rows({"addend", size});
   }
@@ -49,10 +50,12 @@ class LayerEmbedding final : public Block {
     Rows* const addend = forward[addend_];
     Rows* const mixed = forward[output_.input];
     const int rows = forward.batch_rows();
-    backend.project(forward.pass(), {.input = forward[embedded_],
-                                     .weights = forward[projection_].front().get(),
-                                     .output = addend,
-                                     .rows = rows});
+    backend.project(forward.pass(),
+                    {.input = forward[embedded_],
+                     .weights = forward[projection_].front().get(),
+                     .output = addend,
+                     .rows = rows,
+                     .low_ranks = forward.low_ranks(projection_, /*whole_batch=*/true)});
     // A norm undoes any factor of its input, but for the epsilon.
     const float epsilon = forward.norm_epsilon() * static_cast<float>(hidden_size_);
     backend.scale(forward.pass(), {.input = addend,

@@ -12,14 +12,14 @@ class Mlp final : public Block {
                          {{"mlp.up_proj.weight", "ffn_up.weight"}, spec.size}};
     const Parts fused = {{{"mlp.gate_up_proj.weight", "ffn_up.weight"}, 2 * spec.size}};
     gate_up_ = declare.linear(spec.fused ? fused : apart, declare.hidden_size(), spec.bias,
-                              {.fusion = Fusion::gated});
+                              {.fusion = Fusion::gated, .adaptable = true});
 
     // The first and the last layers write the residual's few huge values, and take them away.
     const int layers = declare.layers();
     const bool sensitive = declare.layer() < layers / 8 || declare.layer() >= layers - layers / 12;
     using enum MatrixSpec::Precision;
     down_ = declare.output({"mlp.down_proj.weight", "ffn_down.weight"}, spec.size, spec.bias,
-                           {.precision = sensitive ? at_least_q8 : usual});
+                           {.precision = sensitive ? at_least_q8 : usual, .adaptable = true});
   }
 
   void run(Forward& forward) const override {

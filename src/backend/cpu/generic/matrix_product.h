@@ -62,8 +62,9 @@ inline void finish_row(const ProductJob& job, int row, const float* sums) {
   F first = F::load(sums);
   F second = F::load(sums + kLanes);
   if (job.bias != nullptr) {
-    first = first + F::load(job.bias);
-    second = second + F::load(job.bias + job.bias_step);
+    const float* const bias = job.bias + row * job.bias_stride;
+    first = first + F::load(bias);
+    second = second + F::load(bias + job.bias_step);
   }
   if (job.epilogue == Epilogue::silu_gate) return (silu(first) * second).store(output);
   if (job.epilogue == Epilogue::gelu_gate) return (gelu(first) * second).store(output);

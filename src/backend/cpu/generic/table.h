@@ -3,6 +3,7 @@
 #include "backend/cpu/generic/block_matrix.h"
 #include "backend/cpu/generic/float_matrix.h"
 #include "backend/cpu/generic/logits.h"
+#include "backend/cpu/generic/low_rank.h"
 #include "backend/cpu/generic/probes.h"
 #include "backend/cpu/generic/recurrence.h"
 #include "backend/cpu/generic/scaling.h"
@@ -50,6 +51,8 @@ Kernels kernel_table() {
           .attention = {attention_kernels<F32Terms<F>>(), attention_kernels<F16Terms<F>>(),
                         attention_kernels<Bf16Terms<F>>(), attention_kernels<BytePairs<F>>()},
           .widen = widen<F>,
+          .add_f32_terms = add_terms<F32Terms<F>>,
+          .add_bf16_terms = add_terms<Bf16Terms<F>>,
           .scale = scale_row<F>,
           .gate = gate_values<F>,
           .soft_cap = soft_cap<F>,
