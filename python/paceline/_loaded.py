@@ -68,6 +68,7 @@ class LoadedModel:
     def _new_call(self) -> int:
         """Requests with one call id take their turns as one, so they hold up no other call."""
         return next(self._calls)
+
     def _lora_fields(self, lora: LoRARequest | None) -> dict[str, Any]:
         """Loads the adapter, unless that has been done."""
         if lora is None:

@@ -126,7 +126,8 @@ class ModelLoader {
         drafters_.make(backend, {*weights_, tuning_, limits, memory_.block_bytes}, features);
     loaded.model = make_decoder(backend, weights_, cache_, limits, std::move(features));
     if (loaded.options.prefix_store) {
-      loaded.options.engine_digest = digest_of_engine(files_digest_, tuning_, backend, *loaded.model);
+      loaded.options.engine_digest =
+          digest_of_engine(files_digest_, tuning_, backend, *loaded.model);
     }
     if (!drafters_.names().empty()) {
       loaded.drafters = make_drafters(std::move(set), architecture.vocabulary, steady_seconds);

@@ -66,16 +66,18 @@ HttpResponse list_models(Visit& visit, const HttpRequest& /*request*/) {
   const Service& service = visit.service();
   Json models = Json::array();
   for (const ServedModel& model : service.models) {
- models.push_back(model_object(service, model));
- for (const std::string& adapter : model.adapters) models.push_back(adapter_object(service, model, adapter));
-}
+    models.push_back(model_object(service, model));
+    for (const std::string& adapter : model.adapters)
+      models.push_back(adapter_object(service, model, adapter));
+  }
   return json_response({{"object", "list"}, {"data", std::move(models)}});
 }
 
 HttpResponse show_model(Visit& visit, const HttpRequest& request) {
   const std::string name = percent_decoded(request.path.substr(kModelPath.size() - kAnyId.size()));
   const ServedModel& model = visit.pick_model(name);
-  return json_response(model.has_adapter(name) ? adapter_object(visit.service(), model, name) : model_object(visit.service(), model));
+  return json_response(model.has_adapter(name) ? adapter_object(visit.service(), model, name)
+                                               : model_object(visit.service(), model));
 }
 
 HttpResponse show_tokenizer(Visit& visit, const HttpRequest& request) {

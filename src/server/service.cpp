@@ -30,8 +30,8 @@ void Places::Claim::grow_to(std::int64_t count) {
 void Places::Claim::release() { places_.taken_ -= std::exchange(held_, 0); }
 
 ServedModel& Service::pick(const std::optional<std::string>& name) {
-  const auto found =
-      std::ranges::find_if(models, [&](const auto& model) { return model.name == name || model.has_adapter(name); });
+  const auto found = std::ranges::find_if(
+      models, [&](const auto& model) { return model.name == name || model.has_adapter(name); });
   if (found != models.end()) return *found;
   if (!name || options.serves_any_name) return models.front();
   std::vector<std::string> names = options.names;

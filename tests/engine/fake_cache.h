@@ -27,7 +27,8 @@ class FakeGroup {
   TokenId token_at(Slot slot) const { return slots_.at(slot).token; }
 
   /// What `memory` gives of a block, at most.
-  static constexpr std::size_t kBlockBytes = kBlockTokens * (sizeof(TokenId) + sizeof(std::uint64_t));
+  static constexpr std::size_t kBlockBytes =
+      kBlockTokens * (sizeof(TokenId) + sizeof(std::uint64_t));
 
   std::vector<std::span<std::byte>> memory(BlockId block) {
     std::vector<std::span<std::byte>> pieces;

@@ -57,7 +57,9 @@ class Simulation {
     design_.options.max_cached_bytes *= FakeGroup::kBlockBytes;
     design_.options.prefix_cache = true;
     const std::uint64_t most_bytes = dice_.among({3, 8, 1000}) * disk::BlockFiles::size_for(1);
-    const auto open = [&] { return std::make_shared<disk::BlockStore>(folder, most_bytes, nullptr); };
+    const auto open = [&] {
+      return std::make_shared<disk::BlockStore>(folder, most_bytes, nullptr);
+    };
     {
       Design earlier = design_;
       earlier.options.prefix_store = open();
@@ -361,7 +363,8 @@ TEST(Simulator, EveryRequestGetsItsSoloRun) {
   }
 }
 
-// When a read ends is up to the store's threads, so a failure here may take several tries to replay.
+// When a read ends is up to the store's threads, so a failure here may take several tries to
+// replay.
 TEST(Simulator, PrefixesFromDiskChangeNoRun) {
   constexpr int kDiskSeeds = 40;
   const std::uint64_t first = from_environment("PACELINE_SIM_FIRST", 0);

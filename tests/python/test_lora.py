@@ -215,7 +215,9 @@ def test_the_server_picks_an_adapter_by_model(paceline, tiny_llama, adapters):
         plain = server.json(COMPLETIONS, requests[0] | {"model": base})
         assert plain["choices"] != lines[0]["choices"]
 
-        listed = [(model.id, getattr(model, "parent", None)) for model in client_of(server).models.list()]
+        listed = [
+            (model.id, getattr(model, "parent", None)) for model in client_of(server).models.list()
+        ]
         assert listed == [(base, None), ("a", base), ("b", base)]
         assert server.json("/v1/models/b")["id"] == "b"
         refused = server.json(COMPLETIONS, requests[0] | {"model": "c"}, status=404)
