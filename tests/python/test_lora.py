@@ -53,7 +53,8 @@ FAMILIES = {
     "llama-yarn-biases": "all-linear",
     "phi3": "all-linear",
     "qwen3.5": "all-linear",
-    "qwen3-next": r".*(_attn\.\w*proj\w*|shared_expert\.\w+_proj|shared_expert_gate)",
+    "qwen3-next": r".*(_attn\.\w*proj\w*|shared_expert_gate)",
+    "qwen3.5-moe": r".*shared_expert\.\w+_proj",
     "gemma4-small": "all-linear",
 }
 
