@@ -99,7 +99,8 @@ def test_every_engine_option_goes_from_argparse_to_the_extension():
     for option in option_table("engine"):
         name, flag = option["name"], "--" + option["name"].replace("_", "-")
         words = [flag] if option["type"] == "boolean" else [flag, "7"]
-        value = {"boolean": True, "integer": 7, "seed": 7, "number": 7, "names": ["7"]}
+        value = {"boolean": True, "integer": 7, "seed": 7, "number": 7}
+        value |= dict.fromkeys(["names", "texts"], ["7"])
         args = EngineArgs.from_cli_args(parser.parse_args(words))
         sent = json.loads(native_options(args, own_thread=False))
         assert sent == {"own_thread": False, name: value.get(option["type"], "7")}
