@@ -30,6 +30,7 @@ paceline_room(lora USES model text PRIVATE nlohmann_json::nlohmann_json)
 paceline_room(disk USES support Threads::Threads PRIVATE OpenSSL::Crypto)
 paceline_room(engine USES scheduler decode draft hub lora disk)
 target_compile_definitions(paceline_engine PRIVATE PACELINE_VERSION="${PROJECT_VERSION}")
+paceline_room(downloads USES support PRIVATE paceline_hub)
 paceline_room(bench USES support PRIVATE paceline_engine)
 
 # The wall. These rooms call the engine through include/paceline, and see none of its insides.
@@ -37,7 +38,9 @@ paceline_room(chat USES support nlohmann_json::nlohmann_json CALLS engine)
 paceline_room(openai USES chat options)
 paceline_room(batch USES openai)
 paceline_room(server USES openai PRIVATE Boost::headers)
-paceline_room(cli USES batch server bench PRIVATE CLI11::CLI11)
+paceline_room(cli USES batch server bench downloads PRIVATE CLI11::CLI11 PkgConfig::libedit PkgConfig::toml)
+# CLI11 is slow to compile, so its one file is kept out of the room's unity build.
+set_source_files_properties(src/cli/run.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_compile_definitions(paceline_cli PRIVATE PACELINE_VERSION="${PROJECT_VERSION}")
 
 include(cmake/Server.cmake)

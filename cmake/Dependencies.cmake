@@ -10,6 +10,8 @@ find_package(PkgConfig QUIET)
 if(PkgConfig_FOUND)
   pkg_check_modules(pcre2 QUIET IMPORTED_TARGET libpcre2-8)
   pkg_check_modules(utf8proc QUIET IMPORTED_TARGET libutf8proc)
+  pkg_check_modules(libedit QUIET IMPORTED_TARGET libedit)
+  pkg_check_modules(toml QUIET IMPORTED_TARGET tomlplusplus)
 endif()
 
 # The server needs Boost 1.81, and Debian 12's default is older.
@@ -38,6 +40,8 @@ paceline_need(OpenSSL libssl-dev openssl)
 paceline_need(PkgConfig pkgconf pkgconf)
 paceline_need(pcre2 libpcre2-dev pcre2)
 paceline_need(utf8proc libutf8proc-dev utf8proc)
+paceline_need(libedit libedit-dev libedit)
+paceline_need(toml libtomlplusplus-dev tomlplusplus)
 
 if(missing_from_apt)
   message(FATAL_ERROR "Paceline needs libraries that are missing or too old. On Debian or Ubuntu:\n"

@@ -28,7 +28,8 @@ install(TARGETS paceline_command)
 install(TARGETS paceline_library EXPORT paceline)
 install(DIRECTORY include/paceline TYPE INCLUDE)
 install(DIRECTORY samples DESTINATION "${CMAKE_INSTALL_DATADIR}/paceline" PATTERN __pycache__ EXCLUDE)
-install(FILES examples/haproxy.cfg DESTINATION "${CMAKE_INSTALL_DATADIR}/paceline")
+install(FILES examples/haproxy.cfg examples/paceline.service examples/paceline.toml
+  DESTINATION "${CMAKE_INSTALL_DATADIR}/paceline")
 install(FILES LICENSE TYPE DOC)
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/paceline")

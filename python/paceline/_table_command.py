@@ -29,10 +29,10 @@ _SIGNATURES = {b"PK\3\4": ".xlsx", b"PAR1\x15": ".parquet"}
 _READERS = {".xlsx": "python_calamine", ".parquet": "pyarrow"}
 _WRITERS = {".xlsx": "xlsxwriter", ".parquet": "pyarrow"}
 _SHORT_FLAGS = {"-i": "--input", "-o": "--output"}
-_INPUT_FLAGS = ("--input", "--system-file", "--json-schema", "--chat-template")
+_INPUT_FLAGS = ("--input", "--system-file", "--json-schema", "--chat-template", "--config")
 # Those that are read here, and those whose value could look like a flag.
 _VALUE_FLAGS = {*_INPUT_FLAGS, "--output", "--prompt", "--format", "--stats"}
-_VALUE_FLAGS |= {"--stop", "--choices"}
+_VALUE_FLAGS |= {"--stop", "--choices", "--system"}
 
 
 class _JobError(Exception):

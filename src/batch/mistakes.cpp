@@ -23,7 +23,7 @@ void check_requests_input(const JobOptions& options, RequestFile& input) {
   check_not_a_workbook(input);
   if (options.table.system || options.table.json_schema || options.table.choices) {
     fail(ErrorKind::invalid_argument,
-         "--system-file, --json-schema and --choices are for tables, and need --prompt");
+         "--system, --system-file, --json-schema and --choices are for tables, and need --prompt");
   }
   if (options.input.ends_with(".csv") || options.input.ends_with(".tsv")) {
     fail(ErrorKind::invalid_argument,

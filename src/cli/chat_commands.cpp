@@ -1,117 +1,169 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "batch/stream.h"
 #include "chat/prepare.h"
+#include "cli/answering.h"
 #include "cli/commands.h"
-#include "cli/figures.h"
 #include "cli/interrupt.h"
+#include "cli/line_editor.h"
 #include "cli/text_input.h"
+#include "options/tables.h"
+#include "support/error.h"
+#include "support/unicode.h"
 
 namespace paceline::cli {
 namespace {
 
-Chat new_chat(const ChatArguments& arguments) {
-  Chat chat;
-  if (arguments.system) chat.messages.push_back({.role = "system", .content = *arguments.system});
-  return chat;
-}
+constexpr const char* kChatHelp = R"(/clear          forget the conversation
+/system TEXT    set the system message; alone, show it; /system off removes it
+/think LEVEL    on, off, low, medium, high or xhigh; alone, switch between on and off
+/bye            leave, as /exit and Ctrl-D do
+Alt-Enter starts a new line. Ctrl-C stops an answer, or drops what is typed.
+Up and Ctrl-R find earlier messages.)";
 
-/// As the server would fit it, so that `--system` and `--reasoning-effort none` work everywhere.
-Request fitted_request(Chat chat, SamplingParams params, const chat::Dialect& dialect) {
-  chat::prepare(dialect, chat, params);
-  return {.prompt = std::move(chat), .params = std::move(params)};
-}
+/// A conversation with one model, and the settings that its user may change on the way.
+class Talk {
+ public:
+  Talk(Engine& engine, const ChatArguments& arguments, Console& console)
+      : engine_(engine), console_(console), params_(arguments.params), system_(arguments.system) {}
 
-/// Prints an answer as it comes, and then its speed. Ctrl-C ends it early.
-Choice stream_answer(Engine& engine, const Request& request, Console& console) {
-  const InterruptWatch watch;
-  batch::OutputStream output(batch::kStandardStream);
-  const Stopwatch stopwatch;
-  AnswerTiming timing;
-  RequestHandle handle = engine.submit(request);
-  while (const std::optional<Piece> piece = handle.read()) {
-    if (timing.first_tokens == 0) {
-      timing = {.first_seconds = stopwatch.seconds(), .first_tokens = std::ssize(piece->token_ids)};
+  /// If it throws, the message is forgotten, and the conversation can go on.
+  FinishDetail say(const std::string& message) {
+    chat::Conversation conversation{.turns = turns_};
+    if (system_) conversation.turns.insert(conversation.turns.begin(), {"system", *system_});
+    conversation.turns.push_back({"user", message});
+    // As the server would fit it, so that a system message and an effort work with every model.
+    Request request{.prompt = Chat{.reasoning_effort = effort_}, .params = params_};
+    const chat::ReplyRules rules = chat::prepare(std::move(conversation), dialect_,
+                                                 std::get<Chat>(request.prompt), request.params);
+    Answer answer = stream_answer(engine_, request, rules, console_);
+    if (answer.finish == FinishDetail::cancelled && answer.reply.content.empty())
+      return answer.finish;
+    turns_.push_back({"user", message});
+    turns_.push_back(
+        {"assistant", std::move(answer.reply.content), std::move(answer.reply.reasoning)});
+    return answer.finish;
+  }
+
+  void clear() { turns_.clear(); }
+
+  void set_system(const std::string& text) {
+    require_utf8(text, "the system message");
+    if (!text.empty()) system_ = text == "off" ? std::nullopt : std::optional(text);
+    if (!system_) return console_.say("There is no system message.");
+    console_.say(text.empty() ? *system_ : "The system message is set.");
+  }
+
+  void set_thinking(std::string level) {
+    if (level.empty()) {
+      const bool is_off = (effort_ ? effort_ : dialect_.default_effort) == ReasoningEffort::none;
+      level = is_off ? "on" : "off";
     }
-    output.write_text(piece->text);
-    if (InterruptWatch::interrupted()) handle.cancel();
+    const std::string_view name = level == "on"    ? "medium"
+                                  : level == "off" ? "none"
+                                                   : level.c_str();
+    const auto* found = std::ranges::find(kReasoningEfforts, name);
+    if (found == std::end(kReasoningEfforts)) {
+      fail(ErrorKind::invalid_argument, "/think takes on, off, low, medium, high or xhigh, not {}",
+           quote_for_error(level));
+    }
+    effort_ = static_cast<ReasoningEffort>(found - kReasoningEfforts);
+    console_.say(fmt::format("Thinking: {}.{}", level,
+                             dialect_.thinks ? "" : " This model's template has no thinking."));
   }
-  timing.seconds = stopwatch.seconds();
-  output.write("\n");
 
-  const Result& result = handle.result();
-  if (!result.error.empty()) throw Error(ErrorKind::device, result.error);
-  console.say(describe_answer(result, timing));
-  return result.choices.front();
-}
+ private:
+  Engine& engine_;
+  Console& console_;
+  const chat::Dialect dialect_{engine_.tokenizer()};
+  const SamplingParams params_;
+  std::optional<std::string> system_;
+  std::optional<ReasoningEffort> effort_;
+  std::vector<chat::Turn> turns_;
+};
 
-/// The next line that is not blank; none at the end of the input.
-std::optional<std::string> read_turn(bool interactive) {
+std::optional<std::string> read_piped_line() {
   std::string line;
-  while (line.find_first_not_of(" \t") == std::string::npos) {
-    if (interactive) std::cerr << "\n> ";
-    if (!std::getline(std::cin, line)) return std::nullopt;
-    if (line.starts_with(batch::kByteOrderMark)) line.erase(0, batch::kByteOrderMark.size());
-    if (line.ends_with('\r')) line.pop_back();
-  }
+  if (!std::getline(std::cin, line)) return std::nullopt;
+  if (line.starts_with(batch::kByteOrderMark)) line.erase(0, batch::kByteOrderMark.size());
+  if (line.ends_with('\r')) line.pop_back();
   return line;
 }
 
-/// A turn that fails is forgotten, so that the conversation can go on. Returns whether it worked.
-bool take_turn(Engine& engine, const chat::Dialect& dialect, Chat& chat, std::string message,
-               const SamplingParams& params, Console& console) {
-  chat.messages.push_back({.role = "user", .content = std::move(message)});
-  try {
-    Choice answer = stream_answer(engine, fitted_request(chat, params, dialect), console);
-    chat.messages.push_back({.role = "assistant", .content = std::move(answer.text)});
-    return true;
-  } catch (const Error& error) {
-    const bool too_long = error.kind() == ErrorKind::context_length_exceeded;
-    if (!too_long && error.kind() != ErrorKind::invalid_argument) throw;
-    console.complain(fmt::format("{}{}", error.what(), too_long ? " (/clear starts again)" : ""));
-    chat.messages.pop_back();
+/// Acts on a command or a message. Returns whether the chat goes on.
+bool obey(const std::string& line, bool is_typed, Talk& talk, Console& console) {
+  constexpr const char* kSpaces = " \t\n";
+  if (line.find_first_not_of(kSpaces) == std::string::npos) return true;
+  const std::string word = line.substr(0, line.find_first_of(kSpaces));
+  std::string rest =
+      line.substr(std::min(line.find_first_not_of(kSpaces, word.size()), line.size()));
+  rest.erase(rest.find_last_not_of(kSpaces) + 1);
+
+  if (word == "/system") {
+    talk.set_system(rest);
+  } else if (word == "/think") {
+    talk.set_thinking(rest);
+  } else if (!rest.empty() || word.rfind('/') != 0) {
+    talk.say(line);
+  } else if (word == "/bye" || word == "/exit") {
     return false;
+  } else if (word == "/clear") {
+    talk.clear();
+    if (is_typed) console.say("The conversation is forgotten.");
+  } else if (word == "/help" || word == "/?") {
+    console.say(kChatHelp);
+  } else if (is_typed) {
+    console.say(fmt::format("There is no command {}; /help lists them.", quote_for_error(word)));
+  } else {
+    talk.say(line);
   }
+  return true;
 }
 
 }  // namespace
 
 int run_generate(const ModelArguments& model, const GenerateArguments& arguments,
                  Console& console) {
+  if (arguments.raw && arguments.chat.system) {
+    fail(ErrorKind::invalid_argument, "--raw skips the chat template, so it takes no --system");
+  }
   const std::string text =
       arguments.prompt == batch::kStandardStream ? read_text(arguments.prompt) : arguments.prompt;
   Engine engine(model.name, model.options);
-  Request request{.prompt = text, .params = arguments.chat.params};
-  if (!arguments.raw) {
-    Chat chat = new_chat(arguments.chat);
-    chat.messages.push_back({.role = "user", .content = text});
-    request = fitted_request(std::move(chat), request.params, chat::Dialect(engine.tokenizer()));
-  }
-  const Choice answer = stream_answer(engine, request, console);
-  return answer.finish == FinishDetail::cancelled ? kFailed : kSucceeded;
+  const FinishDetail finish =
+      arguments.raw ? stream_answer(engine, {text, arguments.chat.params}, {}, console).finish
+                    : Talk(engine, arguments.chat, console).say(text);
+  return finish == FinishDetail::cancelled ? kFailed : kSucceeded;
 }
 
 int run_chat(const ModelArguments& model, const ChatArguments& arguments, Console& console) {
+  // First, so that what is pasted while the model loads is kept whole too.
+  std::optional<LineEditor> editor;
+  if (::isatty(STDIN_FILENO) == 1) editor.emplace();
   Engine engine(model.name, model.options);
-  const chat::Dialect dialect(engine.tokenizer());
-  const bool interactive = ::isatty(STDIN_FILENO) == 1;
-  if (interactive)
-    console.say("Ctrl-C stops an answer, /clear starts again, /exit or Ctrl-D leaves.");
+  Talk talk(engine, arguments, console);
+  if (editor)
+    console.say("Ctrl-C stops an answer, /help lists the commands, /bye or Ctrl-D leaves.");
 
-  Chat chat = new_chat(arguments);
   int status = kSucceeded;
-  while (std::optional<std::string> line = read_turn(interactive)) {
-    if (*line == "/exit") break;
-    if (*line == "/clear") {
-      chat = new_chat(arguments);
-    } else if (!take_turn(engine, dialect, chat, std::move(*line), arguments.params, console)) {
+  while (true) {
+    // A Ctrl-C that just misses the end of an answer must not end the chat.
+    std::optional<InterruptWatch> watch;
+    if (editor) watch.emplace();
+    const std::optional<std::string> line = editor ? editor->read() : read_piped_line();
+    try {
+      if (!line || !obey(*line, editor.has_value(), talk, console)) return status;
+    } catch (const Error& error) {
+      const bool too_long = error.kind() == ErrorKind::context_length_exceeded;
+      if (!too_long && error.kind() != ErrorKind::invalid_argument) throw;
+      console.complain(fmt::format("{}{}", error.what(), too_long ? " (/clear starts again)" : ""));
       status = kFailed;
     }
   }
-  return status;
 }
 
 }  // namespace paceline::cli

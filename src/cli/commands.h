@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "batch/job.h"
 #include "cli/console.h"
@@ -41,5 +42,8 @@ int run_chat(const ModelArguments& model, const ChatArguments& arguments, Consol
 int run_batch(const ModelArguments& model, BatchArguments arguments, Console& console);
 int run_tokenize(const ModelArguments& model);
 int run_bench(const ModelArguments& model, Console& console);
+int run_pull(const std::vector<std::string>& models, Console& console);
+int run_list(const std::string& filter);
+int run_remove(const std::vector<std::string>& names, Console& console);
 
 }  // namespace paceline::cli

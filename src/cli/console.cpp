@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "cli/figures.h"
 
@@ -19,6 +20,11 @@ std::string_view fit_to_terminal(std::string_view line) {
 }
 
 }  // namespace
+
+bool obeys_escapes(int descriptor) {
+  const char* kind = std::getenv("TERM");
+  return ::isatty(descriptor) == 1 && kind != nullptr && std::string_view(kind) != "dumb";
+}
 
 Console::Console() : is_terminal_(::isatty(STDERR_FILENO) == 1) {}
 

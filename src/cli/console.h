@@ -10,6 +10,9 @@
 
 namespace paceline::cli {
 
+/// Whether a file descriptor is a terminal that knows escape sequences.
+bool obeys_escapes(int descriptor);
+
 /// Standard error: lines that stay, and below them one line of progress. A terminal has that line
 /// redrawn in place; a log gets a copy now and then.
 class Console {

@@ -4,7 +4,7 @@
 
 namespace paceline::cli {
 
-/// While it lives, a first Ctrl-C only asks to stop. A second one ends the process as usual.
+/// While it lives, a first Ctrl-C only asks to stop. A second one does what it did before.
 class InterruptWatch {
  public:
   InterruptWatch();
@@ -16,6 +16,7 @@ class InterruptWatch {
 
  private:
   struct sigaction previous_ {};
+  bool is_outermost_ = false;
 };
 
 }  // namespace paceline::cli

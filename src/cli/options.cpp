@@ -38,18 +38,6 @@ Option integer(Text name, Target& target, int least, Text help) {
           [&target, least](Text given) { target = parse_integer(given, least, kNoLimit); }};
 }
 
-template <class Value, class Target>
-Option choice(Text name, Target& target, std::vector<std::pair<std::string_view, Value>> choices,
-              Text help) {
-  std::vector<std::string_view> names;
-  names.reserve(choices.size());
-  for (const auto& named : choices) names.push_back(named.first);
-  return {name, fmt::format("{}", fmt::join(names, "|")), help,
-          [names, choices = std::move(choices), &target](Text given) {
-            target = choices[parse_choice(given, names)].second;
-          }};
-}
-
 Option required(Option option) {
   option.required = true;
   return option;
@@ -88,9 +76,11 @@ std::string help_line(const FlagText& flag) {
 }
 
 template <class Owner>
-Option row_option(const OptionRow<Owner>& row, Owner& owner) {
+Option row_option(const OptionRow<Owner>& row, std::string_view name, Owner& owner) {
   const OptionValue initial = row.member.get(Owner{});
-  const FlagText flag = describe_flag(row.spec, initial);
+  OptionSpec named = row.spec;
+  named.name = name;
+  const FlagText flag = describe_flag(named, initial);
   const auto set = [&row, &owner, initial](Text given) {
     const std::string text =
         row.spec.type == OptionType::file_text ? read_filled_file(given) : given;
@@ -105,22 +95,45 @@ Option row_option(const OptionRow<Owner>& row, Owner& owner) {
           set,
           check,
           /*required=*/false,
-          /*names_input=*/row.spec.type == OptionType::file_text};
+          /*names_input=*/row.spec.type == OptionType::file_text,
+          /*is_list=*/row.spec.type == OptionType::texts};
 }
 
 template <class Owner>
 Options row_options(OptionTable<Owner> table, Owner& owner) {
   Options options;
   for (const OptionRow<Owner>& row : table) {
-    if (row.spec.has_flag) options.push_back(row_option(row, owner));
+    if (row.spec.has_flag) options.push_back(row_option(row, row.spec.name, owner));
   }
   return options;
 }
 
 }  // namespace
 
-Options model_options(std::string& model) {
-  return {required(text("MODEL", "", model, "A Hugging Face name, a folder or a GGUF file"))};
+Option model_option(std::string& model) {
+  return required(text("MODEL", "", model, "A Hugging Face name, a folder or a GGUF file"));
+}
+
+Option more_models_option(std::vector<std::string>& models) {
+  return texts("MORE", "", models, "Further models");
+}
+
+Option config_option() {
+  return input_file({"--config", "FILE", "Options in TOML, which flags override", [](Text) {}});
+}
+
+Options engine_aliases(EngineOptions& engine) {
+  Options options;
+  for (const OptionRow<EngineOptions>& row : engine_table()) {
+    for (const std::string_view alias : row.spec.aliases) {
+      if (alias.empty() || !row.spec.has_flag) continue;
+      options.push_back(row_option(row, alias, engine));
+      if (!options.back().name.starts_with("--no-")) continue;
+      options.push_back({"-" + options.back().name.substr(std::string_view("--no").size()), "", "",
+                         [&row, &engine](Text) { row.member.set(engine, true); }});
+    }
+  }
+  return options;
 }
 
 Options engine_options(EngineOptions& engine) { return row_options(engine_table(), engine); }
@@ -128,7 +141,15 @@ Options engine_options(EngineOptions& engine) { return row_options(engine_table(
 Options sampling_options(SamplingParams& params) { return row_options(sampling_table(), params); }
 
 Options chat_options(ChatArguments& chat) {
-  return {text("--system", "TEXT", chat.system, "A system message")};
+  const auto follow_schema = [&chat](Text path) {
+    chat.params.constraint = {.kind = Constraint::Kind::json_schema,
+                              .source = read_filled_file(path)};
+  };
+  const auto check_schema = [&chat] { check_constraint(*chat.params.constraint); };
+  return {text("--system", "TEXT", chat.system, "A system message"),
+          {"--system-file", "FILE", "The same, from a file",
+           [&chat](Text path) { chat.system = read_filled_file(path); }},
+          {"--json-schema", "FILE", "Answers follow it", follow_schema, check_schema}};
 }
 
 Options generate_options(GenerateArguments& generate) {
@@ -145,17 +166,15 @@ Options batch_options(BatchArguments& batch) {
       flag("--resume", job.resume, true, "Keep the output's whole lines, run the rest"),
       flag("--retry-failed", job.retry_failed, true, "As --resume, and run the failed ones again"),
       integer("--limit", job.limit, 0, "Run only the first N requests"),
-      choice<batch::Format>("--format", job.format,
-                            {{"jsonl", batch::Format::jsonl}, {"text", batch::Format::text}},
-                            "For programs (default) or for people"),
+      choice_option<batch::Format>("--format", job.format,
+                                   {{"jsonl", batch::Format::jsonl}, {"text", batch::Format::text}},
+                                   "For programs (default) or for people"),
       text("--stats", "FILE", batch.stats_path, "Write the run's figures as JSON"),
   };
 }
 
-Options serve_options(ServeArguments& arguments) {
-  server::ServerOptions& serve = arguments.server;
+Options serve_options(server::ServerOptions& serve) {
   return {
-      texts("MORE", "", arguments.more_models, "Further models; a request picks one by `model`"),
       text("--host", "HOST", serve.host, "Address to listen on (default: 127.0.0.1)"),
       {"--port", "N", "Port (default: 8000); 0 takes a free one",
        [&serve](Text given) { serve.port = parse_integer(given, 0, 65535); }},
@@ -168,7 +187,8 @@ Options serve_options(ServeArguments& arguments) {
 Options table_options(batch::TableOptions& table) {
   return {
       text("--prompt", "TEXT", table.prompt, "Ask this of each row; {Column} is its cell"),
-      input_file({"--system-file", "FILE", "The system message for every row",
+      text("--system", "TEXT", table.system, "The system message for every row"),
+      input_file({"--system-file", "FILE", "The same, from a file",
                   [&table](Text given) { table.system = read_filled_file(given); }}),
       input_file({"--json-schema", "FILE", "Answers follow it, and its properties become columns",
                   [&table](Text given) { table.json_schema = read_filled_file(given); }}),

@@ -1,12 +1,15 @@
 #include "cli/run.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
+#include <map>
 #include <new>
 
-#include "cli/commands.h"
-#include "cli/options.h"
-#include "cli/serve_command.h"
+#include "cli/command_table.h"
+#include "cli/completion.h"
+#include "cli/config_file.h"
+#include "cli/suggestions.h"
 #include "support/error.h"
 #include "support/unicode.h"
 
@@ -20,186 +23,172 @@ constexpr const char* kMainExamples = R"(Examples:
 `paceline COMMAND --help` lists a command's options.
 Exit status: 0; 1 when something failed; 2 for a wrong call.)";
 
-constexpr const char* kGenerateExamples = R"(Examples:
-  paceline generate HuggingFaceTB/SmolLM2-360M-Instruct 'Why is the sky blue?'
-  paceline generate ./model --system 'Summarise this.' - < report.txt
-  paceline generate ./model --raw --max-tokens 50 'Once upon a time')";
-
-constexpr const char* kChatExamples =
-    R"(Each line is a message. Ctrl-C stops an answer, /clear starts again, /exit leaves.
-
-Example:
-  paceline chat HuggingFaceTB/SmolLM2-1.7B-Instruct --system 'Be brief.')";
-
-constexpr const char* kBatchExamples =
-    R"(A line is the body of an OpenAI chat or completions request, with an optional id:
-  {"id": "a", "messages": [{"role": "user", "content": "Hello"}]}
-  {"id": "b", "prompt": "Once upon a time", "max_tokens": 50}
-Results come in the same order. A bad line gets an error line; the rest still run.
-
-Examples:
-  paceline batch HuggingFaceTB/SmolLM2-360M-Instruct -i in.jsonl -o out.jsonl
-  paceline batch ./model -i in.jsonl -o out.jsonl --resume
-  paceline batch ./model -i in.jsonl --limit 5 --max-tokens 100 --format text
-  paceline batch ./model -i in.csv -o out.csv --prompt 'Classify: {Body}' --json-schema s.json
-  paceline batch ./model -i in.csv -o out.csv --prompt 'Is this urgent? {Body}' --choices yes,no)";
-
-constexpr const char* kServeExamples =
-    R"(Point an OpenAI client at http://127.0.0.1:8000/v1, or a browser at http://127.0.0.1:8000.
-
-Examples:
-  paceline serve HuggingFaceTB/SmolLM2-360M-Instruct
-  paceline serve ./model --host 0.0.0.0 --port 8080 --api-key "$KEY"
-  paceline serve ./large ./small --served-model-name smart --served-model-name quick)";
-
-constexpr const char* kTokenizeExamples = R"(Example:
-  printf 'Hello there' | paceline tokenize HuggingFaceTB/SmolLM2-360M-Instruct)";
-
-constexpr const char* kBenchExamples = R"(Example:
-  paceline bench HuggingFaceTB/SmolLM2-1.7B-Instruct --threads 8)";
-
-/// Puts the option's name before any complaint about its value.
-void set_option(const Option& option, const std::string& value) {
+/// Puts `context` before any complaint about a value.
+template <class Step>
+void in_context(const std::string& context, const Step& step) {
   try {
-    option.set(value);
+    step();
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::invalid_argument) throw;
-    fail(error.kind(), "{} {}", option.name, error.what());
+    fail(error.kind(), "{}{}", context, error.what());
   }
-}
-
-/// Names the first word that the parser had no place for.
-std::string describe_extra(const CLI::App& app) {
-  std::vector<std::string> extras = app.remaining(true);
-  std::erase(extras, "--");
-  const std::string word = extras.empty() ? "--" : extras.front();
-  if (word.starts_with('-')) return fmt::format("unknown option {}", quote_for_error(word));
-  if (app.get_subcommands().empty())
-    return fmt::format("unknown command {}", quote_for_error(word));
-  return fmt::format("unexpected argument {}; text with spaces needs quotes",
-                     quote_for_error(word));
 }
 
 /// The command line's grammar, and where its values go.
 class CommandLine {
  public:
-  explicit CommandLine(Console& console) : console_(console) {
-    model_.options.reporter = console.reporter();
+  explicit CommandLine(Console& console)
+      : console_(console), commands_(make_commands(arguments_, console)) {
+    arguments_.model.options.reporter = console.reporter();
     app_.set_version_flag("--version", "paceline " PACELINE_VERSION, "Print the version and exit");
     app_.get_formatter()->column_width(32);
     app_.require_subcommand(0, 1);
-    declare_commands();
+    for (const Command& command : commands_) declare(command);
     app_.footer(kMainExamples);
   }
 
   int run(int argc, const char* const* argv) {
+    if (argc > 1 && argv[1] == kCompleteCommand) {
+      return complete_line({argv + 2, argv + argc}, commands_);
+    }
     try {
       app_.parse(argc, argv);
     } catch (const CLI::Success& help_or_version) {
+      // Only now, since a config file may give what the command line lacks.
+      for (const auto& [parsed, option] : declared_) parsed->required(option->required);
       return app_.exit(help_or_version);
     } catch (const CLI::ExtrasError&) {
-      refuse_call(describe_extra(app_));
+      refuse_call(describe_extra());
     } catch (const CLI::ParseError& error) {
       refuse_call(error.what());
     }
-    for (const auto& [parsed, option] : declared_) {
-      for (const std::string& value : parsed->results()) {
-        set_option(option, value);
-        if (option.names_input) batch_.job.option_files.push_back(value);
-      }
-      if (parsed->count() > 0 && option.check) option.check();
+    const Command* command = chosen();
+    if (command == nullptr) {
+      console_.say(app_.help());
+      return kWrongCall;
     }
-    if (chosen_) return chosen_();
-    console_.say(app_.help());
-    return kWrongCall;
+    apply(gather_settings(*command), *command);
+    return command->run();
   }
 
  private:
-  [[noreturn]] void refuse_call(std::string_view cause) const {
-    const std::vector<CLI::App*> given = app_.get_subcommands();
-    fail(ErrorKind::invalid_argument, "{} (see `paceline {}--help`)", cause,
-         given.empty() ? "" : given.front()->get_name() + " ");
-  }
-
-  /// An empty `group` keeps the options out of the help.
-  void declare(CLI::App& command, const Options& options, const std::string& group = "Options") {
-    for (const Option& option : options) {
-      const bool is_flag = option.name.starts_with('-') && option.value.empty();
-      CLI::Option* parsed =
-          is_flag ? command.add_flag(option.name, option.help)->disable_flag_override()
-                  : command.add_option(option.name, CLI::callback_t(), option.help);
-      parsed->type_name(option.value)->required(option.required)->group(group);
-      if (option.name.starts_with('-')) parsed->take_all();
-      if (!option.name.starts_with('-') && option.is_list)
-        parsed->expected(0, -1)->allow_extra_args();
-      declared_.emplace_back(parsed, option);
+  void declare(const Command& command) {
+    CLI::App& app = *app_.add_subcommand(command.name, command.summary)->group("Commands");
+    app.footer(command.examples);
+    for (const auto& [title, options] : command.groups) {
+      for (const Option& option : options) {
+        CLI::Option* parsed = option.is_flag()
+                                  ? app.add_flag(option.name, option.help)->disable_flag_override()
+                                  : app.add_option(option.name, CLI::callback_t(), option.help);
+        parsed->type_name(option.value)->group(title);
+        if (!option.is_positional()) parsed->take_all();
+        if (option.is_positional() && option.is_list) parsed->expected(0, -1)->allow_extra_args();
+        declared_[parsed] = &option;
+      }
     }
   }
 
-  CLI::App& add_command(const char* name, const char* summary, const char* examples,
-                        const std::function<int()>& action) {
-    CLI::App& command = *app_.add_subcommand(name, summary)->group("Commands");
-    command.footer(examples)->callback([this, action] { chosen_ = action; });
-    declare(command, model_options(model_.name));
-    return command;
+  const Command* chosen() const {
+    const std::vector<CLI::App*> given = app_.get_subcommands();
+    return given.empty() ? nullptr : find_command(commands_, given.front()->get_name());
   }
 
-  void declare_commands() {
-    const Options engine = engine_options(model_.options);
-    const std::string sampling =
-        "Sampling (the model's defaults are in its generation_config.json)";
+  [[noreturn]] void refuse_call(std::string_view cause) const {
+    fail(ErrorKind::invalid_argument, "{} (see `paceline {}--help`)", cause,
+         chosen() == nullptr ? "" : chosen()->name + " ");
+  }
 
-    CLI::App& generate = add_command("generate", "Stream one answer", kGenerateExamples,
-                                     [this] { return run_generate(model_, generate_, console_); });
-    declare(generate, generate_options(generate_));
-    declare(generate, chat_options(generate_.chat));
-    declare(generate, sampling_options(generate_.chat.params), sampling);
-    declare(generate, engine, "Engine");
-    generate.get_option("--raw")->excludes("--system");
+  /// Names the first word that the parser had no place for.
+  std::string describe_extra() const {
+    std::vector<std::string> extras = app_.remaining(true);
+    std::erase(extras, "--");
+    const std::string word = extras.empty() ? "--" : extras.front();
+    const std::string quoted = quote_for_error(word);
+    if (word.starts_with('-')) {
+      return fmt::format("unknown option {}{}", quoted,
+                         chosen() == nullptr ? "" : suggest_flag(word, *chosen(), commands_));
+    }
+    if (chosen() == nullptr) {
+      return fmt::format("unknown command {}{}", quoted, suggest_command(word, commands_));
+    }
+    return fmt::format("unexpected argument {}; text with spaces needs quotes", quoted);
+  }
 
-    CLI::App& chat = add_command("chat", "Hold a conversation", kChatExamples,
-                                 [this] { return run_chat(model_, chat_, console_); });
-    declare(chat, chat_options(chat_));
-    declare(chat, sampling_options(chat_.params), sampling);
-    declare(chat, engine, "Engine");
+  /// Those of the config file, then those of the command line, each where it was last given.
+  std::vector<Setting> gather_settings(const Command& command) const {
+    std::vector<Setting> given;
+    for (CLI::Option* parsed : app_.get_subcommands().front()->parse_order()) {
+      const Option* option = declared_.at(parsed);
+      std::erase_if(given, [&](const Setting& old) { return old.option == option; });
+      given.push_back({option, parsed->results()});
+    }
+    const auto values_of = [&](const Option* option) {
+      const auto found = std::ranges::find(given, option, &Setting::option);
+      return found == given.end() ? std::vector<std::string>() : found->values;
+    };
+    const std::vector<std::string> paths = values_of(command.find("--config"));
+    Config config = paths.empty() ? Config() : read_config(paths.back(), command, commands_);
+    std::erase_if(config.settings,
+                  [&](const Setting& old) { return !values_of(old.option).empty(); });
 
-    CLI::App& batch = add_command("batch", "Run a file of requests", kBatchExamples,
-                                  [this] { return run_batch(model_, batch_, console_); });
-    declare(batch, batch_options(batch_));
-    declare(batch, table_options(batch_.job.table),
-            "Tables (CSV, TSV or JSONL; --max-tokens is 256)");
-    declare(batch, sampling_options(batch_.job.defaults), "Defaults for fields that a line omits");
-    declare(batch, engine, "Engine");
+    std::vector<std::string> words;
+    for (const Option* option : command.positionals()) {
+      for (std::string& word : values_of(option)) words.push_back(std::move(word));
+    }
+    const bool lacks_model =
+        std::ssize(words) < std::ranges::count(command.positionals(), true, &Option::required);
+    std::vector<std::string> models = values_of(command.find("--model"));
+    if (models.empty() && lacks_model) models = config.models;
+    if (models.size() > 1 && !command.positionals().back()->is_list) {
+      refuse_call(fmt::format("{} takes one model, but is given {}", command.name, models.size()));
+    }
+    words.insert(words.begin(), models.begin(), models.end());
 
-    CLI::App& serve = add_command("serve", "Serve OpenAI's and Anthropic's APIs", kServeExamples,
-                                  [this] { return run_serve(model_, serve_); });
-    declare(serve, serve_options(serve_));
-    declare(serve, sampling_options(serve_.server.defaults),
-            "Defaults for fields that a request omits");
-    declare(serve, engine, "Engine");
+    std::vector<Setting> settings = std::move(config.settings);
+    std::ranges::copy_if(given, std::back_inserter(settings),
+                         [](const Setting& one) { return !one.option->is_positional(); });
+    add_positionals(words, command, settings);
+    return settings;
+  }
 
-    // It needs no engine, but one set of options should serve every command.
-    Options ignored = engine;
-    for (Option& option : ignored) option.check = nullptr;
-    declare(add_command("tokenize", "Turn standard input into token ids", kTokenizeExamples,
-                        [this] { return run_tokenize(model_); }),
-            ignored, "");
+  void add_positionals(std::span<const std::string> words, const Command& command,
+                       std::vector<Setting>& settings) const {
+    for (const Option* option : command.positionals()) {
+      if (words.empty()) break;
+      const auto taken = words.first(option->is_list ? words.size() : 1);
+      settings.push_back({option, {taken.begin(), taken.end()}});
+      words = words.subspan(taken.size());
+    }
+    if (!words.empty()) refuse_call("unexpected argument " + quote_for_error(words.front()));
+  }
 
-    declare(add_command("bench", "Measure the engine against this machine's limits", kBenchExamples,
-                        [this] { return run_bench(model_, console_); }),
-            engine, "Engine");
+  void apply(const std::vector<Setting>& settings, const Command& command) {
+    for (const OptionGroup& group : command.groups) {
+      for (const Option& option : group.options) {
+        if (!option.required || std::ranges::count(settings, &option, &Setting::option) > 0)
+          continue;
+        refuse_call(option.long_name() + " is required");
+      }
+    }
+    for (const Setting& setting : settings) {
+      const Option& option = *setting.option;
+      for (const std::string& value : setting.values) {
+        in_context(setting.place + option.name + ' ', [&] { option.set(value); });
+        if (option.names_input) arguments_.batch.job.option_files.push_back(value);
+      }
+    }
+    // Backwards, so that the one which is blamed is the one that counted.
+    for (auto setting = settings.rbegin(); setting != settings.rend(); ++setting) {
+      if (setting->option->check) in_context(setting->place, setting->option->check);
+    }
   }
 
   Console& console_;
+  Arguments arguments_;
+  const Commands commands_;
   CLI::App app_{"Paceline runs language models: fast, and with the same bits every time.",
                 "paceline"};
-  ModelArguments model_;
-  GenerateArguments generate_;
-  ChatArguments chat_;
-  BatchArguments batch_;
-  ServeArguments serve_;
-  std::vector<std::pair<const CLI::Option*, Option>> declared_;
-  std::function<int()> chosen_;
+  std::map<CLI::Option*, const Option*> declared_;
 };
 
 }  // namespace

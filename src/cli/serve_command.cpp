@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <utility>
 
+#include "options/checks.h"
 #include "options/lora_modules.h"
 #include "server/log.h"
 #include "support/error.h"
@@ -46,27 +47,26 @@ void name_adapters(const EngineOptions& engine, server::ServerOptions& options) 
 
 }  // namespace
 
-int run_serve(ModelArguments model, ServeArguments arguments) {
-  server::ServerOptions& options = arguments.server;
+int run_serve(const std::vector<std::string>& models, EngineOptions engine,
+              server::ServerOptions options) {
+  check_sampling_params(options.defaults);
   const char* key = std::getenv("PACELINE_API_KEY");
   if (!options.api_key && key != nullptr) options.api_key = key;
   // Most likely a variable was not set, and to serve without a key would be the wrong guess.
   if (options.api_key && options.api_key->empty()) {
     fail(ErrorKind::invalid_argument, "--api-key (or PACELINE_API_KEY) must not be empty");
   }
-  std::vector<std::string>& models = arguments.more_models;
-  models.insert(models.begin(), model.name);
   std::erase(options.names, "");
   name_models(models, options);
-  name_adapters(model.options, options);
+  name_adapters(engine, options);
   server::Log log(STDERR_FILENO);
   options.log = [&log](std::string_view line) { log.say(line); };
-  model.options.reporter.log = options.log;
+  engine.reporter.log = options.log;
   // Whatever reads the log may go away; that is no reason to drop every client.
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
 
   server::Server server(std::move(options));
-  std::vector<Engine> engines = Engine::load_together(models, model.options);
+  std::vector<Engine> engines = Engine::load_together(models, engine);
   server.run(engines);
   return kSucceeded;
 }

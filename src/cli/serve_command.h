@@ -5,12 +5,8 @@
 
 namespace paceline::cli {
 
-struct ServeArguments {
-  std::vector<std::string> more_models;  ///< After the first.
-  server::ServerOptions server;
-};
-
 /// Serves until it is told to stop. Returns the exit status.
-int run_serve(ModelArguments model, ServeArguments arguments);
+int run_serve(const std::vector<std::string>& models, EngineOptions engine,
+              server::ServerOptions options);
 
 }  // namespace paceline::cli

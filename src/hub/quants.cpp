@@ -20,27 +20,6 @@ std::string in_capitals(std::string text) {
   return text;
 }
 
-/// Each model's first part. A projector for images is no model.
-std::set<std::string> gguf_models(const std::vector<std::string>& files) {
-  std::set<std::string> models;
-  for (const std::string& file : files) {
-    if (!file.ends_with(kGgufEnding) || file.find("mmproj") != file.npos) continue;
-    models.insert(gguf::part_names(file).front());
-  }
-  return models;
-}
-
-/// "Q4_K_M" for "big/Model-8B.Q4_K_M-00001-of-00002.gguf".
-std::string quant_of(const std::string& file) {
-  const std::size_t ending = gguf::part_names(file).size() > 1
-                                 ? std::string_view("-00001-of-00002.gguf").size()
-                                 : kGgufEnding.size();
-  const std::string stem = in_capitals(file.substr(0, file.size() - ending));
-  const std::size_t start = stem.find_last_of("-./") + 1;
-  // "UD-Q4_K_XL" and its like are other mixes than those without the prefix.
-  return stem.substr(stem.substr(0, start).ends_with("-UD-") ? start - 3 : start);
-}
-
 std::vector<std::string> matching(const std::set<std::string>& models, const std::string& quant) {
   std::vector<std::string> matches;
   for (const std::string& file : models) {
@@ -50,6 +29,25 @@ std::vector<std::string> matching(const std::set<std::string>& models, const std
 }
 
 }  // namespace
+
+std::set<std::string> gguf_models(const std::vector<std::string>& files) {
+  std::set<std::string> models;
+  for (const std::string& file : files) {
+    if (!file.ends_with(kGgufEnding) || file.find("mmproj") != file.npos) continue;
+    models.insert(gguf::part_names(file).front());
+  }
+  return models;
+}
+
+std::string quant_of(const std::string& file) {
+  const std::size_t ending = gguf::part_names(file).size() > 1
+                                 ? std::string_view("-00001-of-00002.gguf").size()
+                                 : kGgufEnding.size();
+  const std::string stem = in_capitals(file.substr(0, file.size() - ending));
+  const std::size_t start = stem.find_last_of("-./") + 1;
+  // "UD-Q4_K_XL" and its like are other mixes than those without the prefix.
+  return stem.substr(stem.substr(0, start).ends_with("-UD-") ? start - 3 : start);
+}
 
 std::string choose_gguf(Snapshot& snapshot, const ModelName& model) {
   std::vector<std::string> matches = matching(gguf_models(snapshot.cached_files()), model.quant);

@@ -43,6 +43,7 @@ constexpr OptionRow<EngineOptions> kEngineTable[] = {
       .topic = "speed"}},
     {member<&EngineOptions::kv_memory>(),
      {.name = "kv_memory",
+      .aliases = {"kv_cache_memory_bytes"},
       .type = OptionType::size,
       .range = OptionRange{1, 0x1p50},
       .default_text = "by free memory",

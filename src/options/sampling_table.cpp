@@ -35,8 +35,7 @@ constexpr OptionRow<SamplingParams> kSamplingTable[] = {
       .help = "fewest tokens in an answer",
       .details = "At most `max_tokens`. Until then EOS and stop tokens are banned, and stop "
                  "strings are passed over.",
-      .topic = "stopping",
-      .has_flag = false}},
+      .topic = "stopping"}},
     {member<&SamplingParams::seed>(),
      {.name = "seed",
       .type = OptionType::seed,
@@ -98,16 +97,14 @@ constexpr OptionRow<SamplingParams> kSamplingTable[] = {
       .range = OptionRange{-2, 2},
       .help = "taken from the logit of a token that the output has",
       .details = "As at OpenAI.",
-      .topic = "sampling",
-      .has_flag = false}},
+      .topic = "sampling"}},
     {member<&SamplingParams::frequency_penalty>(),
      {.name = "frequency_penalty",
       .type = OptionType::number,
       .range = OptionRange{-2, 2},
       .help = "taken from a token's logit for each time that the output has it",
       .details = "As at OpenAI.",
-      .topic = "sampling",
-      .has_flag = false}},
+      .topic = "sampling"}},
     {member<&SamplingParams::logit_bias>(),
      {.name = "logit_bias",
       .type = OptionType::token_biases,
@@ -253,8 +250,7 @@ constexpr OptionRow<SamplingParams> kSamplingTable[] = {
       .default_text = "no limit",
       .help = "close the model's thinking after this many tokens",
       .details = "The answer follows.",
-      .topic = "stopping",
-      .has_flag = false}},
+      .topic = "stopping"}},
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 from commands import run, run_batch
 
-COMMANDS = ["generate", "chat", "batch", "tokenize", "bench"]
+COMMANDS = ["generate", "chat", "batch", "tokenize", "bench", "pull", "list", "rm"]
 SAMPLING = ["--threads", "1", "--max-tokens", "12", "--seed", "3", "--ignore-eos"]
 
 
