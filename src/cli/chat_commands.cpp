@@ -103,20 +103,19 @@ bool obey(const std::string& line, bool is_typed, Talk& talk, Console& console) 
       line.substr(std::min(line.find_first_not_of(kSpaces, word.size()), line.size()));
   rest.erase(rest.find_last_not_of(kSpaces) + 1);
 
+  // A message may start with a path.
+  const std::string command = rest.empty() && word.rfind('/') == 0 ? word : "";
+  if (command == "/bye" || command == "/exit") return false;
   if (word == "/system") {
     talk.set_system(rest);
   } else if (word == "/think") {
     talk.set_thinking(rest);
-  } else if (!rest.empty() || word.rfind('/') != 0) {
-    talk.say(line);
-  } else if (word == "/bye" || word == "/exit") {
-    return false;
-  } else if (word == "/clear") {
+  } else if (command == "/clear") {
     talk.clear();
     if (is_typed) console.say("The conversation is forgotten.");
-  } else if (word == "/help" || word == "/?") {
+  } else if (command == "/help" || command == "/?") {
     console.say(kChatHelp);
-  } else if (is_typed) {
+  } else if (is_typed && !command.empty()) {
     console.say(fmt::format("There is no command {}; /help lists them.", quote_for_error(word)));
   } else {
     talk.say(line);
