@@ -318,7 +318,7 @@ BAD_PARAMS = {
     "temperature": [-1, "hot", float("nan"), object()],
     "top_p": [1.5],
     "n": [0, 1.5, True, 2**70],
-    "max_tokens": [-1, "9"],
+    "max_tokens": [-2, "9"],
     "seed": [2**64, "1"],
     "stop": ["", [""], 3, b"x", "\ud800"],
     "stop_token_ids": [[-1], ["a"], 3],
