@@ -23,6 +23,13 @@ void Backend::soft_cap(Pass& /*pass*/, Rows& /*rows*/, int /*count*/, float /*li
 void Backend::copy_columns(Pass& /*pass*/, const ColumnCopy& /*copy*/) {
   lacks(*this, "copy_columns");
 }
+void Backend::norm_heads(Pass& /*pass*/, const HeadNorm& /*norm*/) { lacks(*this, "norm_heads"); }
+void Backend::project_heads(Pass& /*pass*/, const HeadProjection& /*projection*/) {
+  lacks(*this, "project_heads");
+}
+void Backend::run_selective_scan(Pass& /*pass*/, const SelectiveScan& /*scan*/) {
+  lacks(*this, "selective scan");
+}
 void Backend::convolve(Pass& /*pass*/, const Convolution& /*convolution*/) {
   lacks(*this, "convolve");
 }
@@ -54,7 +61,7 @@ std::unique_ptr<Matrix> Backend::select_outputs(const Matrix& /*matrix*/,
 std::string_view describe(Feature feature) {
   switch (feature) {
     case Feature::coded_weights:
-      return "q4 weights, or weights kept as stored";
+      return "q4 weights, weights kept as stored, or a checkpoint in FP8";
     case Feature::experts:
       return "a mixture of experts";
     case Feature::recurrence:
@@ -75,6 +82,12 @@ std::string_view describe(Feature feature) {
       return "LoRA adapters";
     case Feature::host_cache:
       return "prefixes on disk";
+    case Feature::squared_relu:
+      return "the squared ReLU";
+    case Feature::head_steps:
+      return "latent attention, or norms across heads";
+    case Feature::query_growth:
+      return "queries that grow with their position";
     case Feature::cache_groups:
       return "a cache with groups";
   }

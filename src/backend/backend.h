@@ -44,6 +44,8 @@ enum class Fusion {
 enum class Gate {
   silu,
   gelu,
+  identity,
+  squared_relu,  ///< For a matrix that is not gated: its output is max(y, 0)².
   /// gpt-oss's whole product: g * sigmoid(1.702 g) * (u + 1), with g at most 7, and u within ±7.
   clamped,
 };
@@ -56,7 +58,7 @@ using Bank = std::vector<std::unique_ptr<Matrix>>;
 
 /// What a back end may lack. A model that needs one that is absent is refused at load.
 enum class Feature {
-  coded_weights,   ///< WeightType::q4 and stored.
+  coded_weights,   ///< WeightType::q4 and stored, and tensors in FP8.
   experts,         ///< Backend::route and mix_experts.
   recurrence,      ///< States and their operations, copy_columns and select_outputs.
   gating,          ///< Backend::gate.
@@ -67,6 +69,9 @@ enum class Feature {
   soft_cap,        ///< Backend::soft_cap.
   adapters,        ///< Backend::load_low_rank and Projection::low_ranks.
   host_cache,      ///< Backend::kv_memory and state_memory.
+  squared_relu,    ///< Gate::squared_relu.
+  head_steps,      ///< Backend::norm_heads and project_heads.
+  query_growth,    ///< Attention::growth.
   /// Memory that costs nothing until it is used, and Backend::discard_kv. Without it a model's
   /// cache is flat.
   cache_groups,
@@ -121,16 +126,16 @@ struct Scaling {
   const Vector* learned_factor = nullptr;  ///< One more factor, as a vector of one; or none.
 };
 
-enum class Activation { sigmoid, silu, gelu };
+enum class Activation { sigmoid, silu, gelu, identity };
 
 /// values *= activation(gates), for the first `rows` rows.
 struct Gating {
   Rows* values = nullptr;
   const Rows* gates = nullptr;
-  int first_gate = 0;      ///< The column at which they start.
-  bool one_a_row = false;  ///< If not, each value has a gate of its own.
+  int first_gate = 0;  ///< The column at which they start.
+  int shared_by = 0;   ///< If not 0, so many neighbours have the same gate.
   int rows = 0;
-  Activation activation = Activation::sigmoid;  ///< With one gate a row, only this one.
+  Activation activation = Activation::sigmoid;  ///< For gates that are shared, only this one.
 };
 
 /// Gives each row some columns of its token's row in a table, which stays where it is on the host.
@@ -150,16 +155,45 @@ struct ColumnCopy {
   int width = 0;
 };
 
+/// A run of columns for each head.
+struct HeadColumns {
+  Rows* rows = nullptr;
+  int first = 0;
+  int step = 0;  ///< From one head's first column to the next one's.
+};
+
+/// Copies `width` columns of each head, through a norm if there is one. It may copy in place.
+struct HeadNorm {
+  HeadColumns input;
+  HeadColumns output;
+  int heads = 1;
+  int width = 0;
+  const Vector* norm = nullptr;  ///< Each head's weights, one after the other; or none.
+  float norm_epsilon = 0;
+  int rows = 0;
+};
+
+/// Multiplies each head by a matrix of its own, whose sides are multiples of kOutputRun.
+struct HeadProjection {
+  HeadColumns input;
+  const Bank* weights = nullptr;
+  HeadColumns output;
+  int rows = 0;
+};
+
 /// Picks each row's `chosen` experts of the highest scores, ties to the lowest id, and weighs them
-/// by the softmax of the scores.
+/// by the softmax of the scores, or else each by the sigmoid of its own.
 struct Routing {
   const Rows* scores = nullptr;  ///< Its first columns are the experts'.
   int experts = 0;
   int chosen = 0;
-  bool normalised = false;  ///< Whether the softmax is over the chosen experts alone.
+  bool normalised = false;  ///< Whether the chosen experts' shares add up to 1.
   Rows* routes = nullptr;   ///< The experts' ids in rising order, and then their shares.
   int rows = 0;
   const Vector* expert_scales = nullptr;  ///< What each expert's share is multiplied by, or none.
+  bool sigmoid = false;
+  const Vector* choice_bias = nullptr;  ///< Added to the sigmoids for the choice alone; or none.
+  float scale = 1;                      ///< Of every share.
 };
 
 /// Sends norm(input) through each row's experts, and adds up their shares in order of id.
@@ -206,6 +240,12 @@ struct KvWrite {
   const Vector* value_norm = nullptr;  ///< For each head, with the keys' epsilon; or none.
 };
 
+/// Far queries are multiplied by 1 + rate * ln(1 + floor(position / period)).
+struct QueryGrowth {
+  double rate = 0;
+  int period = 1;
+};
+
 /// Each row's queries attend to all that the row sees.
 struct Attention {
   ProjectedHeads queries;
@@ -218,6 +258,7 @@ struct Attention {
   const KvWrite* write = nullptr;
   /// For each query head, the score of a position that has no value; or none.
   const Vector* sinks = nullptr;
+  QueryGrowth growth;
 };
 
 /// The operations that a model is written in.
@@ -292,8 +333,11 @@ class Backend {
   /// Makes the first `count` rows limit * tanh(rows / limit).
   virtual void soft_cap(Pass& pass, Rows& rows, int count, float limit);
   virtual void copy_columns(Pass& pass, const ColumnCopy& copy);
+  virtual void norm_heads(Pass& pass, const HeadNorm& norm);
+  virtual void project_heads(Pass& pass, const HeadProjection& projection);
   virtual void convolve(Pass& pass, const Convolution& convolution);
   virtual void run_delta_rule(Pass& pass, const DeltaRule& rule);
+  virtual void run_selective_scan(Pass& pass, const SelectiveScan& scan);
 
   /// At a precision that suits `base`. Unlike the rest, any thread may call it at any time.
   virtual std::unique_ptr<LowRank> load_low_rank(const Matrix& base, const LowRankFactors& factors);

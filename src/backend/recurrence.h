@@ -33,16 +33,18 @@ struct StatePlace {
 };
 
 inline constexpr int kMaxTaps = 8;
-inline constexpr int kMaxDeltaHeadSize = 256;
+inline constexpr int kMaxStateSide = 256;
 
-/// output = silu(a causal convolution of each channel on its own). The state has a row for each of
-/// the inputs before, so one fewer than there are taps.
+/// output = silu(a causal convolution of each channel on its own, plus a bias). The state has a row
+/// for each of the inputs before, so one fewer than there are taps.
 struct Convolution {
   const Rows* input = nullptr;      ///< Its first columns are the channels.
   const Vector* weights = nullptr;  ///< Tap by tap, from the oldest input's on.
   int taps = 0;
   StatePlace state;
   Rows* output = nullptr;
+  const Vector* bias = nullptr;  ///< Or none.
+  bool activated = true;         ///< If not, there is no silu.
 };
 
 /// Gated DeltaNet's recurrence. Each value head has a state S of key_size rows by value_size. With
@@ -70,6 +72,27 @@ struct DeltaRule {
   int first_gate = 0;  ///< The column at which they start.
   const Vector* norm = nullptr;
   float norm_epsilon = 0;
+};
+
+/// Mamba-2's recurrence. Each head has a state S of state_size rows by head_size, and the heads of
+/// a group share B and C. With step = softplus(dt + bias), a token does
+///
+///     S = exp(decay * step) * S + B (step * x)'
+///     output = (S'C + skip * x) * silu(gate)
+struct SelectiveScan {
+  int groups = 0;
+  int heads = 0;
+  int state_size = 0;
+  int head_size = 0;
+
+  const Rows* inputs = nullptr;     ///< Each head's x, then each group's B, then each one's C.
+  const Rows* projected = nullptr;  ///< Each head's dt, and then the gates.
+  int first_step = 0;               ///< The column at which those start.
+  const Vector* decay = nullptr;
+  const Vector* bias = nullptr;
+  const Vector* skip = nullptr;
+  StatePlace state;
+  Rows* output = nullptr;  ///< With none, only the state advances, and the gates are not needed.
 };
 
 }  // namespace paceline

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/coded_block.h"
+#include "base/fp8.h"
 #include "base/half.h"
 
 namespace paceline {
@@ -19,6 +20,7 @@ const std::byte* TensorView::row(std::size_t index) const {
 }
 
 void read_floats(const TensorView& tensor, std::size_t first, std::size_t count, float* out) {
+  if (tensor.type == ElementType::fp8) return tensor.scales->widen(tensor.data + first, count, out);
   read_floats(tensor.type, tensor.data + stored_bytes(tensor.type, first), count, out);
 }
 

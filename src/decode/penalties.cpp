@@ -23,6 +23,9 @@ Penalties::Penalties(const Rules& rules, std::span<const TokenId> prompt)
   for (const auto& [token, bias] : rules.params.logit_bias) {
     edits_[find_or_insert(token)].bias = bias;
   }
+  for (const TokenId token : rules.suppressed_tokens) {
+    edits_[find_or_insert(token)].penalty = std::numeric_limits<float>::infinity();
+  }
 }
 
 void Penalties::add(TokenId token) {

@@ -95,6 +95,9 @@ Rules make_rules(const SamplingParams& params, std::span<const TokenId> prompt,
   rules.vocabulary = setting.vocabulary;
   rules.allowed = mask_of(params.allowed_token_ids, setting.vocabulary);
   if (!params.ignore_eos) rules.eos_tokens = setting.defaults.eos_tokens;
+  std::ranges::copy_if(setting.defaults.suppressed_tokens,
+                       std::back_inserter(rules.suppressed_tokens),
+                       [&](TokenId token) { return token < setting.vocabulary; });
   rules.pad_token = setting.defaults.pad_token;
   if (!rules.pad_token && !rules.eos_tokens.empty()) rules.pad_token = rules.eos_tokens.front();
   const auto limit_length = [&](int length, FinishDetail reason) {

@@ -34,8 +34,9 @@ struct Rules {
   std::uint64_t seed = 0;
   Filter filter;
   float repetition_penalty = 1;
-  std::vector<TokenId> eos_tokens;   ///< Empty under `ignore_eos`.
-  std::optional<TokenId> pad_token;  ///< The model's, or else its first EOS.
+  std::vector<TokenId> eos_tokens;         ///< Empty under `ignore_eos`.
+  std::vector<TokenId> suppressed_tokens;  ///< By the model's authors.
+  std::optional<TokenId> pad_token;        ///< The model's, or else its first EOS.
   /// The least of the request's own limit, the context's and the pool's; and which it was.
   int max_tokens = 0;
   FinishDetail at_limit = FinishDetail::max_tokens;

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "support/error.h"
-#include "support/files.h"
+#include "support/mapped_file.h"
 
 namespace paceline::disk {
 

@@ -26,7 +26,7 @@ class DrafterFiles {
   const std::vector<std::string>& names() const { return names_; }
 
   /// Refuses any that was not made for such a target.
-  void open(const OpenModel& target, const Vocabulary& vocabulary);
+  void open(const OpenModel& model, const Vocabulary& vocabulary);
   /// Loads the weights that are as large as a model's, so that what memory is left can be measured.
   void pack(Backend& backend, const OpenModel& target);
   /// Adds what the drafters need for each block of the target's pool.

@@ -43,6 +43,17 @@ std::shared_ptr<disk::BlockStore> open_prefix_store(const EngineOptions& options
                                             options.reporter.log);
 }
 
+/// Cached keys would go stale if the factors changed as a sequence grew, so the limit picks them.
+void tell_of_long_rope(const Architecture& architecture, int context, const Reporter& reporter) {
+  for (const RopeConfig& rope : architecture.ropes) {
+    if (!reporter.log || rope.long_factors.empty() || context <= rope.original_context) continue;
+    reporter.log(fmt::format(
+        "RoPE's long factors are used at every length; for transformers' results on texts of up to "
+        "{0} tokens, give --max-model-len {0}",
+        rope.original_context));
+  }
+}
+
 /// For each model after the first: without the options that are made for one model.
 EngineOptions for_companion(EngineOptions options) {
   options.chat_template.clear();
@@ -69,6 +80,7 @@ class ModelLoader {
     }
     tuning_ = tune(options_, *files_);
     context_ = context_limit(files_->architecture, options_);
+    tell_of_long_rope(files_->architecture, context_, options_.reporter);
     loaded_.emplace(
         LoadedModel{.codec = TextCodec::load(path, options_.chat_template,
                                              {options_.reasoning_effort, options_.template_date}),

@@ -14,7 +14,7 @@ struct Family {
   /// Its model_type in transformers, and then those of any multimodal models whose text_config is
   /// one of its own.
   std::vector<std::string_view> model_types;
-  std::string_view gguf_architecture;
+  std::vector<std::string_view> gguf_architectures;
   /// What transformers takes for the keys that a config.json leaves out, as JSON.
   std::string defaults;
   Architecture (*read)(const Settings& settings);

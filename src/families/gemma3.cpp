@@ -52,6 +52,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"gemma3_text", "gemma3"}, "gemma3", kDefaults, read}; }
+Family family() { return {{"gemma3_text", "gemma3"}, {"gemma3"}, kDefaults, read}; }
 
 }  // namespace paceline::families::gemma3

@@ -23,17 +23,13 @@ std::string defaults_with(const std::string& more) {
          more + "}";
 }
 
-bool has_tensor(const Settings& settings, int layer, const char* name) {
-  return !settings.gguf_shape("blk." + std::to_string(layer) + "." + name).empty();
-}
-
 AttentionSpec read_attention(const Settings& settings, const Transformer& model, int layer) {
   AttentionSpec spec = model.attention;
   const bool global = model.unwindowed_layers.contains(layer) || layer + 1 == model.layers;
   Key head_size = {"head_dim", global ? "attention.key_length" : "attention.key_length_swa"};
   Key kv_heads = {"num_key_value_heads", "attention.head_count_kv"};
   spec.values_from_keys = settings.is_gguf()
-                              ? !has_tensor(settings, layer, "attn_v.weight")
+                              ? !settings.layer_has(layer, "attn_v.weight")
                               : global && settings.boolean({"attention_k_eq_v"}).value_or(false);
   if (global && !settings.has({"per_layer_config"})) {
     head_size.json = "global_head_dim";
@@ -53,9 +49,7 @@ AttentionSpec read_attention(const Settings& settings, const Transformer& model,
     return spec;
   }
   settings.require_usual({nullptr, "rope.dimension_count_swa"}, spec.head_size, "partial rotation");
-  RopeConfig local{.size = spec.head_size};
-  local.theta = settings.number({nullptr, "rope.freq_base_swa"}, 1, 1e15).value_or(local.theta);
-  spec.rope = settings.window_rope(spec.head_size, context, local).value_or(local);
+  spec.rope = read_window_rope(settings, model, {.size = spec.head_size});
   return spec;
 }
 
@@ -76,10 +70,7 @@ void add_experts(const Settings& settings, Gate gate, SublayerPlan& feed_forward
       .size = settings.size({"moe_intermediate_size", "expert_feed_forward_length"}, kMaxWidth),
       .gate = gate,
       .router_norm = {"router.scale", "ffn_gate_inp.scale"},
-      .expert_scales = {"router.per_expert_scale", "ffn_down_exps.scale"},
-      .router_name = "router.proj.weight",
-      .gate_up_name = "experts.gate_up_proj",
-      .down_name = "experts.down_proj"};
+      .expert_scales = {"router.per_expert_scale", "ffn_down_exps.scale"}};
   const SublayerPlan dense{feed_forward.block,
                            std::exchange(feed_forward.norm, {}),
                            {"post_feedforward_layernorm_1.weight", "post_ffw_norm_1.weight"}};
@@ -97,6 +88,7 @@ Transformer read_shared_settings(const Settings& settings) {
   model.mlp.gate = read_gate(settings).value_or(Gate::gelu);
   model.attention.head_norms = model.attention.value_norm = true;
   model.attention.scale = 1;
+  model.outline.respellings = {{"mlp.gate.", "router.proj."}, {"mlp.experts.", "experts."}};
   read_attention_bias(settings, model);
   read_window(settings, model, {.period = 6});
   if (model.attention.window == 0)
@@ -134,7 +126,7 @@ Architecture read(const Settings& settings) {
     feed_forward.block = mlp(dense);
     norm_outputs(layers[layer]);
     if (settings.boolean({"enable_moe_block"})
-            .value_or(has_tensor(settings, layer, "ffn_gate_inp.weight"))) {
+            .value_or(settings.layer_has(layer, "ffn_gate_inp.weight"))) {
       add_experts(settings, dense.gate, feed_forward);
     }
     if (embedding_size > 0) {
@@ -150,7 +142,7 @@ Architecture read(const Settings& settings) {
 
 Family family() {
   return {{"gemma4_text", "gemma4"},
-          "gemma4",
+          {"gemma4"},
           defaults_with(R"("max_position_embeddings": 131072, "sliding_window": 512,
               "hidden_size_per_layer_input": 256)"),
           read};
@@ -161,7 +153,7 @@ Family family() {
 namespace gemma4_unified {
 Family family() {
   return {{"gemma4_unified_text", "gemma4_unified"},
-          "",
+          {},
           gemma4::defaults_with(R"("max_position_embeddings": 262144, "sliding_window": 1024)"),
           gemma4::read};
 }

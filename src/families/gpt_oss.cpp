@@ -28,7 +28,7 @@ Architecture read(const Settings& settings) {
       read_experts(settings, {"intermediate_size", "feed_forward_length"}, Gate::clamped);
   if (!spec) settings.refuse({"num_local_experts"}, "at least 1");
   spec->biased = true;
-  spec->router_name = "mlp.router.weight";
+  model.outline.respellings = {{"mlp.gate.", "mlp.router."}};
 
   std::vector<LayerPlan> layers = model.plan();
   for (LayerPlan& layer : layers) {
@@ -40,6 +40,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"gpt_oss"}, "gpt-oss", kDefaults, read, "mxfp4"}; }
+Family family() { return {{"gpt_oss"}, {"gpt-oss"}, kDefaults, read, "mxfp4"}; }
 
 }  // namespace paceline::families::gpt_oss

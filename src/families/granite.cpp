@@ -18,6 +18,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"granite"}, "granite", kDefaults, read}; }
+Family family() { return {{"granite"}, {"granite"}, kDefaults, read}; }
 
 }  // namespace paceline::families::granite

@@ -16,9 +16,7 @@ Architecture read(const Settings& settings) {
   std::optional<ExpertsSpec> spec =
       read_experts(settings, {"intermediate_size", "feed_forward_length"}, model.mlp.gate);
   if (!spec) settings.refuse({"num_local_experts"}, "at least 1");
-  spec->router_name = "block_sparse_moe.router.layer.weight";
-  spec->gate_up_name = "block_sparse_moe.input_linear.weight";
-  spec->down_name = "block_sparse_moe.output_linear.weight";
+  model.outline.respellings = granite_experts();
 
   std::vector<LayerPlan> layers = model.plan();
   for (LayerPlan& layer : layers) layer.feed_forward.block = experts(*spec);
@@ -27,6 +25,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"granitemoe"}, "granitemoe", kDefaults, read}; }
+Family family() { return {{"granitemoe"}, {"granitemoe"}, kDefaults, read}; }
 
 }  // namespace paceline::families::granite_moe

@@ -15,6 +15,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"llama"}, "llama", kDefaults, read}; }
+Family family() { return {{"llama"}, {"llama"}, kDefaults, read}; }
 
 }  // namespace paceline::families::llama

@@ -17,6 +17,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"mistral"}, "", kDefaults, read}; }
+Family family() { return {{"mistral"}, {}, kDefaults, read}; }
 
 }  // namespace paceline::families::mistral

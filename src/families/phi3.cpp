@@ -16,6 +16,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"phi3"}, "phi3", kDefaults, read}; }
+Family family() { return {{"phi3"}, {"phi3"}, kDefaults, read}; }
 
 }  // namespace paceline::families::phi3

@@ -16,6 +16,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"qwen2"}, "qwen2", kDefaults, read}; }
+Family family() { return {{"qwen2"}, {"qwen2"}, kDefaults, read}; }
 
 }  // namespace paceline::families::qwen2

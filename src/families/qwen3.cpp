@@ -17,6 +17,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"qwen3"}, "qwen3", kDefaults, read}; }
+Family family() { return {{"qwen3"}, {"qwen3"}, kDefaults, read}; }
 
 }  // namespace paceline::families::qwen3

@@ -16,14 +16,14 @@ DeltaNetSpec read_delta_net(const Settings& settings) {
   DeltaNetSpec spec{
       .key_heads = settings.size({"linear_num_key_heads", "ssm.group_count"}, kMaxCount),
       .value_heads = settings.size(kValueHeads, kMaxCount),
-      .key_size = settings.size({"linear_key_head_dim", "ssm.state_size"}, kMaxDeltaHeadSize),
+      .key_size = settings.size({"linear_key_head_dim", "ssm.state_size"}, kMaxStateSide),
       .taps = settings.size({"linear_conv_kernel_dim", "ssm.conv_kernel"}, kMaxTaps)};
   if (spec.value_heads % spec.key_heads != 0) {
     settings.refuse(kValueHeads, "a multiple of the number of key heads");
   }
   // GGUF gives the size of all the heads together.
   const int heads = settings.is_gguf() ? spec.value_heads : 1;
-  const int size = settings.size(kValueSize, heads * kMaxDeltaHeadSize);
+  const int size = settings.size(kValueSize, heads * kMaxStateSide);
   if (size % heads != 0) settings.refuse(kValueSize, "a multiple of the number of value heads");
   spec.value_size = size / heads;
   return spec;
@@ -59,10 +59,7 @@ Architecture read(const Settings& settings) {
   model.attention.head_norms = model.attention.gated = true;
   read_attention_bias(settings, model);
   const LayerSet attention_layers = read_attention_layers(settings, model.layers);
-  // GGUF counts the layers that predict further tokens among the model's.
-  const int own_layers =
-      model.layers -
-      settings.integer({nullptr, "nextn_predict_layers"}, 0, model.layers - 1).value_or(0);
+  const int own_layers = model.layers;
   DeltaNetSpec recurrence = read_delta_net(settings);
   recurrence.keys_in_turn = settings.is_gguf() && kKind != Kind::next;
 
@@ -71,6 +68,7 @@ Architecture read(const Settings& settings) {
   if (mixture) {
     mixture->normalised =
         kKind == Kind::experts || settings.boolean({"norm_topk_prob"}).value_or(true);
+    mixture->shared_gate = true;
     mixture->shared_size = settings.size(
         {"shared_expert_intermediate_size", "expert_shared_feed_forward_length"}, kMaxWidth);
   }
@@ -105,7 +103,7 @@ std::string defaults_with(const std::string& more) {
 namespace qwen3_5 {
 Family family() {
   return {{"qwen3_5_text", "qwen3_5"},
-          "qwen35",
+          {"qwen35"},
           qwen_hybrid::defaults_with(R"("vocab_size": 248320, "num_key_value_heads": 4)"),
           qwen_hybrid::read<qwen_hybrid::Kind::dense>};
 }
@@ -114,7 +112,7 @@ Family family() {
 namespace qwen3_5_moe {
 Family family() {
   return {{"qwen3_5_moe_text", "qwen3_5_moe"},
-          "qwen35moe",
+          {"qwen35moe"},
           qwen_hybrid::defaults_with(R"("vocab_size": 248320, "num_key_value_heads": 2,
               "num_experts": 256, "num_experts_per_tok": 8)"),
           qwen_hybrid::read<qwen_hybrid::Kind::experts>};
@@ -124,7 +122,7 @@ Family family() {
 namespace qwen3_next {
 Family family() {
   return {{"qwen3_next"},
-          "qwen3next",
+          {"qwen3next"},
           qwen_hybrid::defaults_with(
               R"("num_key_value_heads": 2, "num_experts": 512, "num_experts_per_tok": 10)"),
           qwen_hybrid::read<qwen_hybrid::Kind::next>};

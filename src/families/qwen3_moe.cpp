@@ -27,6 +27,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"qwen3_moe"}, "qwen3moe", kDefaults, read}; }
+Family family() { return {{"qwen3_moe"}, {"qwen3moe"}, kDefaults, read}; }
 
 }  // namespace paceline::families::qwen3_moe

@@ -5,6 +5,7 @@
 #include "formats/settings.h"
 #include "formats/size_limits.h"
 #include "model/layers/experts.h"
+#include "model/layers/mamba2.h"
 #include "model/transformer.h"
 
 // Readers of what several families say in the same words. Like transformers, a family heeds only
@@ -12,10 +13,14 @@
 
 namespace paceline::families {
 
-/// The sizes, the heads, RoPE and the activation; and from a GGUF also biases, windows and scales.
+Outline read_outline(const Settings& settings);
+int read_layer_count(const Settings& settings);
+/// Those two, the sizes, the heads, RoPE and the activation; and from a GGUF also biases, windows
+/// and scales.
 Transformer read_transformer(const Settings& settings,
                              Key mlp_size = {"intermediate_size", "feed_forward_length"});
 
+bool any_layer_has(const Settings& settings, const std::string& gguf_tensor);
 /// None if config.json names none.
 std::optional<Gate> read_gate(const Settings& settings);
 void read_attention_bias(const Settings& settings, Transformer& model);
@@ -29,6 +34,8 @@ void read_multipliers(const Settings& settings, Transformer& model);
 void read_window(const Settings& settings, Transformer& model, const LayerSet& usual = {});
 /// The same if `use_sliding_window` is on.
 void read_optional_window(const Settings& settings, Transformer& model, const LayerSet& usual = {});
+/// The RoPE of the layers with a window, as far as the file says that it differs from `usual`.
+RopeConfig read_window_rope(const Settings& settings, const Transformer& model, RopeConfig usual);
 /// config.json's list of the layers without a window.
 void read_layer_types(const Settings& settings, Transformer& model);
 /// All three, where the first `max_window_layers` usually have no window.
@@ -43,6 +50,22 @@ LayerSet set_of(const std::vector<bool>& marks);
 bool is_dense_layer(const Settings& settings, int layer);
 /// How many there are, and how many are chosen. None if config.json has none.
 std::optional<ExpertsSpec> read_experts(const Settings& settings, Key size, Gate gate);
+/// The same where the router is DeepSeek-V3's, without its groups.
+ExpertsSpec read_sigmoid_experts(const Settings& settings, Gate gate);
+std::vector<Respelling> granite_experts();
+
+/// What a family's config.json calls these.
+struct Mamba2Keys {
+  const char* groups;
+  const char* heads;
+  const char* state_size;
+  const char* taps;
+  const char* convolution_bias;
+  const char* bias;
+};
+
+/// `usual_width` is that of all the heads, which only GGUF has one key for.
+Mamba2Spec read_mamba2(const Settings& settings, const Mamba2Keys& keys, int usual_width);
 
 /// Gives a layer Gemma's norms, which come after each block as well as before it.
 void norm_outputs(LayerPlan& layer);

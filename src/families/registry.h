@@ -19,9 +19,10 @@ struct OpenModel {
 /// Opens a folder that holds config.json and safetensors; or a GGUF file, and the other parts if it
 /// is the first of several.
 OpenModel open_model(const std::filesystem::path& model);
-/// Reads only a folder's config.json.
-Architecture read_architecture(const std::filesystem::path& folder);
-/// Reads only the name of a GGUF's architecture, for which its first part is enough.
-void check_gguf_family(const std::filesystem::path& first_part);
+/// Reads only a folder's config.json. Messages call the model `name`, if there is one.
+Architecture read_architecture(const std::filesystem::path& folder, const std::string& name = "");
+/// Checks what a GGUF's header says, from as much of the file as is there. Returns false if the
+/// header is not whole yet.
+bool check_gguf_start(const std::filesystem::path& start, const std::string& name);
 
 }  // namespace paceline

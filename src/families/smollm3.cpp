@@ -33,6 +33,6 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"smollm3"}, "smollm3", kDefaults, read}; }
+Family family() { return {{"smollm3"}, {"smollm3"}, kDefaults, read}; }
 
 }  // namespace paceline::families::smollm3

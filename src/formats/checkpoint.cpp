@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "base/fp8.h"
 #include "formats/safetensors.h"
 #include "support/error.h"
 #include "support/files.h"
@@ -32,7 +33,9 @@ class SafetensorsCheckpoint final : public Checkpoint {
     if (auto view = find_stored("language_model." + tensor)) return view;
     if (auto view = find_stored("model.language_model." + tensor)) return view;
     if (!tensor.starts_with("model.")) return std::nullopt;
-    return find_stored("model.language_model" + tensor.substr(tensor.find('.')));
+    const std::string rest = tensor.substr(tensor.find('.'));
+    if (auto view = find_stored("backbone" + rest)) return view;  // Nemotron's word.
+    return find_stored("model.language_model" + rest);
   }
 
   const std::byte* require_bytes(const std::string& tensor,
@@ -43,12 +46,31 @@ class SafetensorsCheckpoint final : public Checkpoint {
     return Checkpoint::require_bytes(tensor, shape);
   }
 
+  void require_intact() const override {
+    for (const auto& [file_name, file] : files_) file.require_intact();
+  }
+
  private:
   std::optional<TensorView> find_stored(const std::string& tensor) const {
-    if (index_.empty()) return files_.at(kWeightsFile).find(tensor);
+    std::optional<TensorView> view = find_unscaled(tensor);
+    if (!view || view->type != ElementType::fp8) return view;
+    // Whichever its name, it is what the stored numbers are multiplied by.
+    std::optional<TensorView> scales = find_unscaled(tensor + "_scale_inv");
+    if (!scales) scales = find_unscaled(tensor + "_scale");
+    if (scales) view->scales = Fp8Scales::of(*view, *scales);
+    if (view->scales) return view;
+    fail(
+        ErrorKind::bad_model,
+        "{}: tensor {} is in FP8, so it needs {}_scale_inv or _scale, with a factor for the whole, "
+        "for each row or for each block",
+        name(), tensor, tensor);
+  }
+
+  std::optional<TensorView> find_unscaled(const std::string& tensor) const {
+    if (index_.empty()) return files_.at(kWeightsFile).find_unscaled(tensor);
     const auto listed = index_.find(tensor);
     if (listed == index_.end()) return std::nullopt;
-    std::optional<TensorView> view = files_.at(listed->second).find(tensor);
+    std::optional<TensorView> view = files_.at(listed->second).find_unscaled(tensor);
     if (!view) {
       fail(ErrorKind::bad_model, "{} lacks the tensor {}, which the index puts there",
            (folder_ / listed->second).native(), tensor);

@@ -17,6 +17,8 @@ class Checkpoint : public TensorSource, public std::enable_shared_from_this<Chec
                                          const std::vector<std::int64_t>& shape) const;
   /// Throws if it has a tensor that is not known, and that a model should not be run without.
   virtual void refuse_others(FunctionRef<bool(const std::string& tensor)> /*is_known*/) const {}
+  /// Throws if a file was cut, so that what has been read of it may be wrong.
+  virtual void require_intact() const {}
 };
 
 /// Maps a folder's safetensors, single or sharded.

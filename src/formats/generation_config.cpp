@@ -53,10 +53,11 @@ GenerationConfig read_generation_config(const std::filesystem::path& model) {
     const Json json = read_json_file(path);
     const JsonFields fields(json, path);
     read_sampling(fields, config);
+    config.suppressed_tokens = token_ids(fields, "suppress_tokens");
     add_special_tokens(fields, config);
   }
   if (const auto path = model / "config.json"; path_exists(path)) {
-    const Json json = read_json_file(path);
+    const Json json = read_config_json(path);
     const JsonFields fields(json, path);
     add_special_tokens(fields, config);
     const auto text = fields.object("text_config");

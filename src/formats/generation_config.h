@@ -11,6 +11,7 @@ namespace paceline {
 /// How a model's authors ask for it to be decoded.
 struct GenerationConfig {
   std::vector<TokenId> eos_tokens;  ///< Distinct, and not checked against the vocabulary's size.
+  std::vector<TokenId> suppressed_tokens;  ///< Never to be written. Not checked either.
   std::optional<TokenId> bos_token;
   std::optional<TokenId> pad_token;
   std::optional<bool> do_sample;

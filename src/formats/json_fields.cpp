@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "support/error.h"
+#include "support/files.h"
 
 namespace paceline {
 
@@ -60,6 +61,16 @@ void JsonFields::refuse(const char* key, const std::string& expected) const {
   const Json* value = find(key);
   fail(ErrorKind::bad_model, "{}: {} must be {}, but is {}", where_, key, expected,
        value == nullptr ? "missing" : excerpt(*value));
+}
+
+Json read_config_json(const std::filesystem::path& path) {
+  constexpr std::string_view kWord = "Infinity";
+  std::string text = read_file(path);
+  for (std::size_t at = text.find(kWord); at != text.npos; at = text.find(kWord, at + 1)) {
+    const std::size_t next = text.find_first_not_of(" \t\r\n", at + kWord.size());
+    if (next != text.npos && text[next] == ']') text.replace(at, kWord.size(), "1.00e308");
+  }
+  return parse_json_object(text, path.native());
 }
 
 std::optional<std::int64_t> whole_number(const Json& value, std::int64_t least, std::int64_t most) {

@@ -32,6 +32,9 @@ class JsonFields {
   std::string where_;
 };
 
+/// Reads a model's config.json, where Python may have written Infinity as a list's last item.
+Json read_config_json(const std::filesystem::path& path);
+
 /// The value, if it is a whole number in the range. Python writes some whole numbers as "50.0".
 std::optional<std::int64_t> whole_number(const Json& value, std::int64_t least, std::int64_t most);
 

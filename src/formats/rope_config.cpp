@@ -57,6 +57,7 @@ void read_yarn(const JsonFields& fields, RopeConfig& rope) {
   if (rope.high_frequency_factor < rope.low_frequency_factor) {
     fields.refuse("beta_fast", "at least beta_slow");
   }
+  rope.query_growth = fields.number("llama_4_scaling_beta", 0, kMostFactor).value_or(0);
   rope.whole_pairs = fields.boolean("truncate").value_or(true);
   const double above = fields.number("mscale", 0, kMostFactor).value_or(0);
   const double below = fields.number("mscale_all_dim", 0, kMostFactor).value_or(0);

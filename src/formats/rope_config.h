@@ -25,6 +25,8 @@ struct RopeConfig {
   std::vector<float> short_factors;
   std::vector<float> long_factors;
   double magnitude = 1;  ///< Multiplies every cosine and sine.
+  /// How queries grow with the logarithm of the original contexts that lie before them.
+  double query_growth = 0;
 
   bool operator==(const RopeConfig&) const = default;
 };

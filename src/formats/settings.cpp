@@ -1,6 +1,6 @@
 #include "formats/settings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
@@ -62,6 +62,12 @@ std::optional<int> Settings::size_in(int layer, Key key, int most) const {
   return integer(key, 1, most);
 }
 
+std::optional<int> Settings::first_size(Key key, int most) const {
+  const std::vector<double> sizes = is_gguf() ? numbers(key) : std::vector<double>();
+  const auto first = std::ranges::find_if(sizes, [](double size) { return size != 0; });
+  return size_in(static_cast<int>(first - sizes.begin()), key, most);
+}
+
 bool Settings::has(Key key) const {
   if (!is_named(key)) return false;
   return is_gguf() ? gguf_->first().has(prefix_ + key.gguf) : json_->find(key.json) != nullptr;
@@ -92,6 +98,28 @@ std::optional<std::vector<bool>> Settings::marks(const char* key, int layers, co
     marked.push_back(list->at(layer) == values[1]);
   }
   return marked;
+}
+
+bool Settings::is_unbounded(const char* key) const {
+  const Json* range = is_gguf() ? nullptr : json_->find(key);
+  if (range == nullptr) return true;
+  if (!range->is_array() || range->size() != 2 || range->front() != 0) return false;
+  // transformers 5 writes infinity as an object.
+  return range->back().is_object() || (range->back().is_number() && range->back() > 1e30);
+}
+
+std::vector<std::string> Settings::words(const char* key,
+                                         const std::vector<std::string_view>& allowed) const {
+  const Json* list = is_gguf() ? nullptr : json_->find(key);
+  if (list == nullptr) return {};
+  const auto is_allowed = [&](const Json& item) {
+    return item.is_string() && std::ranges::count(allowed, item.get<std::string>()) > 0;
+  };
+  if (!list->is_array() || list->size() > kMaxCount ||
+      !std::all_of(list->begin(), list->end(), is_allowed)) {
+    refuse({key}, fmt::format("a list with one of {} for each layer", fmt::join(allowed, ", ")));
+  }
+  return list->get<std::vector<std::string>>();
 }
 
 void Settings::refuse(Key key, const std::string& expected) const {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "formats/rope_config.h"
@@ -42,12 +43,19 @@ class Settings {
   std::optional<float> scale(Key key) const;
   /// A size in one layer, where a list in GGUF or per_layer_config may give each its own.
   std::optional<int> size_in(int layer, Key key, int most) const;
+  /// A size that GGUF may list for each layer, with 0 for those that have no such part.
+  std::optional<int> first_size(Key key, int most) const;
   bool has(Key key) const;
   /// An absent list is empty. GGUF's lone value is a list of one.
   std::vector<double> numbers(Key key) const;
   /// Reads a list in config.json that says `yes` or `no`, as JSON, of each of the layers.
   std::optional<std::vector<bool>> marks(const char* key, int layers, const char* yes,
                                          const char* no) const;
+  /// Whether a range in config.json is absent, or has all numbers from 0 on.
+  bool is_unbounded(const char* key) const;
+  /// A list in config.json of these words alone. An absent list is empty.
+  std::vector<std::string> words(const char* key,
+                                 const std::vector<std::string_view>& allowed) const;
 
   [[noreturn]] void refuse(Key key, const std::string& expected) const;
   /// Refuses a number other than `usual`, as asking for a `feature` that is not supported.
@@ -55,6 +63,9 @@ class Settings {
 
   /// Some things GGUF says only by having a tensor. Without one, or in config.json, this is empty.
   std::vector<std::int64_t> gguf_shape(const std::string& tensor) const;
+  bool layer_has(int layer, const std::string& gguf_tensor) const {
+    return !gguf_shape("blk." + std::to_string(layer) + "." + gguf_tensor).empty();
+  }
   /// GGUF has no key for it.
   int vocabulary() const;
 

@@ -18,6 +18,7 @@ std::optional<ElementType> element_type_named(const std::string& dtype) {
   if (dtype == "F32") return ElementType::f32;
   if (dtype == "F16") return ElementType::f16;
   if (dtype == "BF16") return ElementType::bf16;
+  if (dtype == "F8_E4M3") return ElementType::fp8;
   return std::nullopt;
 }
 
@@ -49,6 +50,13 @@ std::vector<std::string> TensorFile::tensor_names() const {
 }
 
 std::optional<TensorView> TensorFile::find(const std::string& tensor) const {
+  std::optional<TensorView> view = find_unscaled(tensor);
+  if (view && view->type == ElementType::fp8)
+    fail(ErrorKind::bad_model, "{}: tensor {} must be F32, F16 or BF16, but is FP8", name_, tensor);
+  return view;
+}
+
+std::optional<TensorView> TensorFile::find_unscaled(const std::string& tensor) const {
   if (!contains(tensor)) return std::nullopt;
   const Entry& entry = tensors_.at(tensor);
   const std::optional<ElementType> type = element_type_named(entry.dtype);

@@ -10,6 +10,7 @@
 
 #include "formats/tensor_source.h"
 #include "support/files.h"
+#include "support/mapped_file.h"
 
 namespace paceline {
 
@@ -17,12 +18,15 @@ namespace paceline {
 class TensorFile : public TensorSource {
  public:
   std::string name() const override { return name_; }
+  void require_intact() const { file_.require_intact(); }
   bool contains(const std::string& tensor) const { return tensors_.contains(tensor); }
   std::vector<std::string> tensor_names() const;
 
   /// Throws for a tensor that is not of floats. Such a one is harmless until it is wanted.
   std::optional<TensorView> find(const std::string& tensor) const override;
-  /// The same for a list of 64-bit integers.
+  /// Also gives one in FP8, which cannot be read until it has its scales.
+  std::optional<TensorView> find_unscaled(const std::string& tensor) const;
+  /// As `find`, for a list of 64-bit integers.
   std::optional<std::vector<std::int64_t>> find_integers(const std::string& tensor) const;
   /// Of a tensor that it contains. Throws unless that is of bytes, and has this shape.
   const std::byte* bytes_of(const std::string& tensor,

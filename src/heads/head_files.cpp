@@ -153,14 +153,14 @@ class HeadReader {
 }  // namespace
 
 bool may_be_head(const std::filesystem::path& folder) {
-  const Json file = read_json_file(folder / "config.json");
+  const Json file = read_config_json(folder / "config.json");
   const JsonFields fields(file, folder / "config.json");
   return says_it_is_a_head(fields) || fields.integer("num_hidden_layers", 1, kMaxCount) == 1;
 }
 
 std::optional<HeadFiles> open_head(const std::filesystem::path& model, const Architecture& target) {
   if (!path_exists(model / "config.json") || !may_be_head(model)) return std::nullopt;
-  const Json file = read_json_file(model / "config.json");
+  const Json file = read_config_json(model / "config.json");
   const JsonFields fields(file, model / "config.json");
   if (!says_it_is_a_head(fields) && path_exists(model / kShardIndexFile)) return std::nullopt;
   HeadFiles head{.tensors = open_head_tensors(model)};

@@ -24,8 +24,9 @@ constexpr std::chrono::milliseconds kRetryPause{500};
 /// A file that is being filled from its start.
 class PartialFile {
  public:
-  explicit PartialFile(const std::filesystem::path& path)
+  PartialFile(const std::filesystem::path& path, EarlyCheck check)
       : path_(path),
+        check_(std::move(check)),
         file_(path, O_RDWR | O_CREAT, ErrorKind::io),
         size_(static_cast<std::uint64_t>(::lseek(file_.get(), 0, SEEK_END))) {}
 
@@ -44,6 +45,14 @@ class PartialFile {
       if (count < 0) fail_to("write");
       bytes.remove_prefix(static_cast<std::size_t>(count));
       size_ += static_cast<std::uint64_t>(count);
+    }
+    if (!check_ || size_ < next_check_) return;
+    next_check_ = 2 * size_;
+    try {
+      if (check_(path_)) check_ = nullptr;
+    } catch (const Error&) {
+      clear();  // In case the start was damaged.
+      throw;
     }
   }
 
@@ -81,6 +90,8 @@ class PartialFile {
   }
 
   std::filesystem::path path_;
+  EarlyCheck check_;
+  std::uint64_t next_check_ = 1 << 18;
   FileDescriptor file_;
   std::uint64_t size_;
 };
@@ -142,9 +153,10 @@ void fill(HttpClient& http, const RemoteFile& remote, PartialFile& file, const R
 }  // namespace
 
 void download_file(HttpClient& http, const RemoteFile& remote,
-                   const std::filesystem::path& destination, const Reporter& reporter) {
+                   const std::filesystem::path& destination, const Reporter& reporter,
+                   const EarlyCheck& check) {
   const std::filesystem::path partial = destination.native() + ".incomplete";
-  PartialFile file(partial);
+  PartialFile file(partial, check);
   if (file.size() > remote.size) file.clear();
   check_room(destination.parent_path(), remote, remote.size - file.size());
 

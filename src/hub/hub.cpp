@@ -31,12 +31,19 @@ std::filesystem::path fetch_head(Snapshot& snapshot) {
   return snapshot.folder();
 }
 
-std::filesystem::path fetch_gguf(Snapshot& snapshot, const std::string& first, ModelFiles files) {
-  snapshot.require(first);
-  if (files == ModelFiles::all) {
-    // A model that cannot be run is refused before its other parts are fetched.
-    check_gguf_family(snapshot.folder() / first);
-    for (const std::string& part : gguf::part_names(first)) snapshot.require(part);
+std::filesystem::path fetch_gguf(Snapshot& snapshot, const ModelName& name, ModelFiles files) {
+  const std::string first = choose_gguf(snapshot, name);
+  if (files != ModelFiles::all) {
+    snapshot.require(first);
+    return snapshot.folder() / first;
+  }
+  // A model that cannot be run is refused as soon as a header says so.
+  const EarlyCheck check = [&](const std::filesystem::path& start) {
+    return check_gguf_start(start, name.id() + ":" + name.quant);
+  };
+  for (const std::string& part : gguf::part_names(first)) {
+    snapshot.require(part, check);
+    check(snapshot.folder() / part);
   }
   return snapshot.folder() / first;
 }
@@ -61,11 +68,11 @@ std::filesystem::path resolve_model(const std::string& model, ModelFiles files,
   }
 
   Snapshot snapshot(HubSettings::from_environment(), *name, reporter);
-  if (!name->quant.empty()) return fetch_gguf(snapshot, choose_gguf(snapshot, *name), files);
+  if (!name->quant.empty()) return fetch_gguf(snapshot, *name, files);
   snapshot.require("config.json");
   if (files == ModelFiles::head) return fetch_head(snapshot);
   // A model that cannot be run is refused before gigabytes are fetched.
-  if (files == ModelFiles::all) read_architecture(snapshot.folder());
+  if (files == ModelFiles::all) read_architecture(snapshot.folder(), name->id());
   for (const char* file :
        {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
         "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"}) {

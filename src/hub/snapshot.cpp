@@ -8,7 +8,6 @@
 #include <random>
 #include <utility>
 
-#include "hub/download.h"
 #include "support/error.h"
 #include "support/files.h"
 
@@ -47,8 +46,8 @@ Snapshot::Snapshot(HubSettings settings, ModelName model, Reporter reporter)
 
 std::filesystem::path Snapshot::folder() const { return root_ / "snapshots" / model_.revision; }
 
-void Snapshot::require(const std::string& file) {
-  if (fetch_if_present(file)) return;
+void Snapshot::require(const std::string& file, const EarlyCheck& check) {
+  if (fetch_if_present(file, check)) return;
   if (!why_no_hub_) {
     fail(ErrorKind::bad_model, "{} is not a folder, and {} has no {} for a model of that name{}",
          model_.id(), settings_.endpoint, file,
@@ -59,13 +58,13 @@ void Snapshot::require(const std::string& file) {
        why_no_hub_->what());
 }
 
-bool Snapshot::fetch_if_present(const std::string& file) {
+bool Snapshot::fetch_if_present(const std::string& file, const EarlyCheck& check) {
   if (is_cached(file)) return true;
   if (why_no_hub_ || path_exists(root_ / ".no_exist" / model_.revision / file)) {
     return false;
   }
   try {
-    return fetch(file);
+    return fetch(file, check);
   } catch (const std::filesystem::filesystem_error& error) {
     fail(ErrorKind::io, "cannot write {}: {}", error.path1().native(), error.code().message());
   }
@@ -93,7 +92,7 @@ bool Snapshot::is_cached(const std::string& file) const {
   return is_hash(model_.revision, kSha1Digits) && path_exists(folder() / file);
 }
 
-bool Snapshot::fetch(const std::string& file) {
+bool Snapshot::fetch(const std::string& file, const EarlyCheck& check) {
   std::optional<RemoteFile> remote;
   try {
     remote = describe_remote_file(http_, settings_, model_, file);
@@ -112,7 +111,7 @@ bool Snapshot::fetch(const std::string& file) {
     return false;
   }
   if (!is_hash(model_.revision, kSha1Digits)) pin(remote->commit);
-  fetch_blob(*remote);
+  fetch_blob(*remote, check);
   make_atomically(folder() / file, [&](const std::filesystem::path& link) {
     const std::filesystem::path blob = root_ / "blobs" / remote->etag;
     std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), link);
@@ -120,7 +119,7 @@ bool Snapshot::fetch(const std::string& file) {
   return true;
 }
 
-void Snapshot::fetch_blob(const RemoteFile& remote) {
+void Snapshot::fetch_blob(const RemoteFile& remote, const EarlyCheck& check) {
   const std::filesystem::path blob = root_ / "blobs" / remote.etag;
   const std::filesystem::path locks = settings_.cache / ".locks" / root_.filename();
   std::filesystem::create_directories(blob.parent_path());
@@ -133,7 +132,7 @@ void Snapshot::fetch_blob(const RemoteFile& remote) {
     while (::flock(lock.get(), LOCK_EX) != 0 && errno == EINTR) {
     }
   }
-  if (!path_exists(blob)) download_file(http_, remote, blob, reporter_);
+  if (!path_exists(blob)) download_file(http_, remote, blob, reporter_, check);
 }
 
 void Snapshot::pin(const std::string& commit) {

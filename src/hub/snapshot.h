@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "hub/download.h"
 #include "hub/http.h"
 #include "hub/remote.h"
 #include "hub/settings.h"
@@ -28,9 +29,9 @@ class Snapshot {
   std::filesystem::path folder() const;
 
   /// Makes sure that the file is in the folder, and throws if it cannot be had.
-  void require(const std::string& file);
+  void require(const std::string& file, const EarlyCheck& check = nullptr);
   /// The same for a file that a model may lack. Without the hub, the cache is taken as it is.
-  bool fetch_if_present(const std::string& file);
+  bool fetch_if_present(const std::string& file, const EarlyCheck& check = nullptr);
 
   /// Names within the folder, which may have folders of its own.
   std::vector<std::string> cached_files() const;
@@ -38,8 +39,8 @@ class Snapshot {
 
  private:
   bool is_cached(const std::string& file) const;
-  bool fetch(const std::string& file);
-  void fetch_blob(const RemoteFile& remote);
+  bool fetch(const std::string& file, const EarlyCheck& check);
+  void fetch_blob(const RemoteFile& remote, const EarlyCheck& check);
   void pin(const std::string& commit);
 
   HubSettings settings_;

@@ -1,5 +1,6 @@
 #include "model/architecture.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "model/declarations.h"
@@ -21,6 +22,7 @@ Architecture::Architecture(const Outline& outline, std::span<const LayerPlan> pl
   head = table(is_gguf ? "output.weight" : "lm_head.weight");
   // An error in the head goes straight into the logits, with no later layer to average it out.
   head.precision = MatrixSpec::Precision::at_least_q8;
+  respell();
 }
 
 Architecture::Architecture(Outline outline, std::span<const LayerPlan> plans, const Stem& stem)
@@ -29,9 +31,13 @@ Architecture::Architecture(Outline outline, std::span<const LayerPlan> plans, co
   for (int layer = 0; layer < count; ++layer) {
     const std::string prefix = stem.layer_prefix + std::to_string(stem.first_layer + layer) + ".";
     Declarations declare(*this, prefix, layer, count);
-    Layer built{declare.sublayer(plans[layer].mixer)};
-    last_mixed = declare.last_output();
-    built.rest.push_back(declare.sublayer(plans[layer].feed_forward));
+    Layer built;
+    if (plans[layer].mixer.block) {
+      built.mixer = declare.sublayer(plans[layer].mixer);
+      last_mixed = declare.last_output();
+    }
+    if (plans[layer].feed_forward.block)
+      built.rest.push_back(declare.sublayer(plans[layer].feed_forward));
     for (const SublayerPlan& plan : plans[layer].further)
       built.rest.push_back(declare.sublayer(plan));
     layers.push_back(std::move(built));
@@ -39,6 +45,24 @@ Architecture::Architecture(Outline outline, std::span<const LayerPlan> plans, co
   if (logit_cap > 0) features.insert(Feature::soft_cap);
   final_norm = Declarations(*this, "", 0, count).norm(stem.final_norm, hidden_size);
   vectors[final_norm.index].divisor = logit_divisor;
+}
+
+void Architecture::respell() {
+  const auto respell_one = [&](std::string& name) {
+    for (const auto& [usual, own] : respellings) {
+      const std::size_t place = name.find(usual);
+      if (place != std::string::npos) name.replace(place, usual.size(), own);
+    }
+  };
+  const auto respell_all = [&](TensorSpecs& tensors) {
+    for (TensorSpec& tensor : tensors) {
+      respell_one(tensor.name);
+      respell_one(tensor.adapted_as);
+    }
+  };
+  std::ranges::for_each(embedding.layouts, respell_all);
+  for (MatrixSpec& matrix : matrices) std::ranges::for_each(matrix.layouts, respell_all);
+  for (VectorSpec& vector : vectors) respell_all(vector.tensors);
 }
 
 }  // namespace paceline

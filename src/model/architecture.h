@@ -47,10 +47,17 @@ struct SublayerPlan {
   float scale = 1;
 };
 
+/// One that has no block is left out.
 struct LayerPlan {
   SublayerPlan mixer;
   SublayerPlan feed_forward;
   std::vector<SublayerPlan> further;  ///< Usually none.
+};
+
+/// Where a tensor's name would have `usual`, a family's has `own`.
+struct Respelling {
+  std::string usual;
+  std::string own;
 };
 
 /// What a model has outside its layers, and what they all share.
@@ -65,7 +72,9 @@ struct Outline {
   bool tied_embeddings = false;
   float embedding_scale = 1;
   float logit_divisor = 1;
-  float logit_cap = 0;  ///< If not 0, logits are bent by tanh to stay within it.
+  float logit_cap = 0;                  ///< If not 0, logits are bent by tanh to stay within it.
+  std::vector<Respelling> respellings;  ///< Made in order.
+  bool has_spare_layer = false;  ///< Whether GGUF holds one more, which predicts further tokens.
 };
 
 /// Of each `period` rows of a tensor, `count` from `first` on. With no period, all its rows.
@@ -80,6 +89,8 @@ enum class StackForm {
   plain,
   transposed,   ///< Each matrix has a row for each input.
   mxfp4_apart,  ///< Its codes are the bytes of NAME_blocks, and its exponents those of NAME_scales.
+  joined,       ///< It is one matrix, of which each member has a period of the slice.
+  joined_transposed,
 };
 
 struct TensorSpec {
@@ -91,7 +102,8 @@ struct TensorSpec {
   std::string adapted_as;  ///< Its name in transformers, which adapters use whatever the format.
 
   std::int64_t rows() const {
-    return slice.period == 0 ? shape[0] : shape[0] / slice.period * slice.count;
+    return slice.period == 0 || form != StackForm::plain ? shape[0]
+                                                         : shape[0] / slice.period * slice.count;
   }
 };
 
@@ -172,7 +184,7 @@ struct Sublayer {
 };
 
 struct Layer {
-  Sublayer mixer;
+  Sublayer mixer;  ///< It may have no block.
   std::vector<Sublayer> rest;
 };
 
@@ -212,6 +224,9 @@ struct Architecture : Outline {
 
   /// The last mixer's output. From this matrix on, only the rows that want logits are computed.
   MatrixId last_mixed;
+
+ private:
+  void respell();
 };
 
 }  // namespace paceline

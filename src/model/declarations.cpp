@@ -123,7 +123,7 @@ TensorSpecs Declarations::tensors_of(const Parts& parts, int inputs) const {
   for (const Part& part : parts) {
     tensors.push_back({prefix_ + choose(part.name),
                        {part.outputs, inputs},
-                       architecture_.is_gguf ? part.interleaved_in_gguf : 0,
+                       part.interleaved,
                        part.slice,
                        part.form,
                        transformers_prefix_ + part.name.transformers});

@@ -11,11 +11,11 @@ namespace paceline {
 struct Part {
   TensorName name;
   int outputs = 0;
-  /// If not 0, GGUF stores each run of this many outputs with its two halves interleaved.
-  int interleaved_in_gguf = 0;
+  /// If not 0, each run of this many outputs is stored with its two halves interleaved.
+  int interleaved = 0;
   RowSlice slice;  ///< If only some of its outputs are meant.
-  StackForm form =
-      StackForm::plain;  ///< In any other, a gated matrix's two parts alternate by row.
+  /// In any other, a gated matrix's two parts alternate by row.
+  StackForm form = StackForm::plain;
 };
 
 using Parts = std::vector<Part>;

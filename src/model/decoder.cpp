@@ -34,6 +34,7 @@ class Decoder final : public Model {
   void forward(const Batch& batch) override {
     assert(batch.row_count() <= limits_.rows && batch.logit_count() <= limits_.logit_rows);
     backend_.run(*pass_, batch, *picks_, [&] { run(batch); });
+    if (weights_->checkpoint) weights_->checkpoint->require_intact();
     taps_.store(batch);
   }
 

@@ -68,7 +68,7 @@ Rows* Forward::run_layers(const Batch& batch, FunctionRef<void(int layer)> befor
                    {.input = stream_, .output = (*this)[architecture.embedded], .rows = rows});
   for (int layer = 0; layer < architecture.layer_count(); ++layer) {
     before_layer(layer);
-    run(architecture.layers[layer].mixer);
+    if (architecture.layers[layer].mixer.block) run(architecture.layers[layer].mixer);
     if (row_count_ == 0) return nullptr;
     for (const Sublayer& sublayer : architecture.layers[layer].rest) run(sublayer);
   }
@@ -81,7 +81,9 @@ Rows* Forward::run_layers(const Batch& batch, FunctionRef<void(int layer)> befor
 
 void Forward::replay(std::span<const int> guesses) {
   guesses_.assign(guesses.begin(), guesses.end());
-  for (const Layer& layer : weights_.architecture.layers) layer.mixer.block->replay(*this);
+  for (const Layer& layer : weights_.architecture.layers) {
+    if (layer.mixer.block) layer.mixer.block->replay(*this);
+  }
 }
 
 void Forward::keep_logit_rows() {

@@ -14,11 +14,19 @@ constexpr int kCodeBytes = CodedBlock::kSize / 2;
 }  // namespace
 
 OddStack::OddStack(const Checkpoint& checkpoint, const TensorSpec& spec, int count)
-    : matrix_{ElementType::mxfp4, spec.shape} {
+    : spec_(spec), matrix_{ElementType::mxfp4, spec.shape} {
   const std::int64_t outputs = spec.shape[0];
   const std::int64_t inputs = spec.shape[1];
+  if (spec.form == StackForm::joined || spec.form == StackForm::joined_transposed) {
+    const std::int64_t width = spec.form == StackForm::joined ? inputs : outputs;
+    joined_ = checkpoint.require(spec.name, {std::int64_t{count} * spec.slice.period, width});
+    matrix_.type = ElementType::f32;
+    return;
+  }
   if (spec.form == StackForm::transposed) {
     const TensorView stack = checkpoint.require(spec.name, {count, inputs, outputs});
+    if (stack.type == ElementType::fp8)
+      fail(ErrorKind::bad_model, "{}: {} is not supported in FP8", checkpoint.name(), spec.name);
     matrix_.type = stack.type;
     values_ = stack.data;
     return;
@@ -36,9 +44,25 @@ std::vector<std::byte> OddStack::copy(int member, bool alternating) const {
   TensorView order = matrix_;
   if (alternating) order.interleaved_rows = static_cast<int>(order.shape[0]);
   std::vector<std::byte> rows(stored_bytes(matrix_.type, matrix_.shape[0] * matrix_.shape[1]));
-  exponents_ == nullptr ? transpose(member, order, rows.data())
-                        : join_blocks(member, order, rows.data());
+  if (joined_.data != nullptr) {
+    cut_out(member, rows.data());
+  } else if (exponents_ == nullptr) {
+    transpose(member, order, rows.data());
+  } else {
+    join_blocks(member, order, rows.data());
+  }
   return rows;
+}
+
+void OddStack::cut_out(int member, std::byte* rows) const {
+  const auto [period, first, count] = spec_.slice;
+  const std::size_t width = joined_.shape[1];
+  std::vector<float> stored(count * width);
+  read_floats(joined_, (member * period + first) * width, stored.size(), stored.data());
+  for (std::size_t i = 0; i < stored.size(); ++i) {
+    const std::size_t place = spec_.form == StackForm::joined ? i : i % width * count + i / width;
+    std::memcpy(rows + place * sizeof(float), &stored[i], sizeof(float));
+  }
 }
 
 void OddStack::transpose(int member, const TensorView& order, std::byte* rows) const {

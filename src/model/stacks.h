@@ -21,9 +21,12 @@ class OddStack {
 
  private:
   void transpose(int member, const TensorView& order, std::byte* rows) const;
+  void cut_out(int member, std::byte* rows) const;
   void join_blocks(int member, const TensorView& order, std::byte* rows) const;
 
+  TensorSpec spec_;
   TensorView matrix_;
+  TensorView joined_;  ///< Only of the joined forms.
   const std::byte* values_ = nullptr;
   const std::byte* exponents_ = nullptr;  ///< Only of MXFP4.
 };

@@ -75,8 +75,7 @@ class WeightLoader {
         total += bytes_of(matrix);
         if (!matrix.requantised || !weights.warnings.empty()) continue;
         weights.warnings.push_back(
-            fmt::format("{}: tensors that make one matrix but are stored as different types, "
-                        "such as {}, run at q8",
+            fmt::format("{}: tensors that cannot run as they are stored, such as {}, run at q8",
                         checkpoint_.name(), layout_of(spec).front().name));
       }
       weights.bytes += total;
@@ -171,6 +170,10 @@ class WeightLoader {
         (type_ == WeightType::q8 || type_ == WeightType::q4)) {
       matrix.type = WeightType::stored;
     }
+    if (matrix.tensors[0].type == ElementType::fp8 && !backend_.has(Feature::coded_weights)) {
+      fail(ErrorKind::bad_model, "{} is in FP8, which this back end ({}) cannot read",
+           checkpoint_.name(), backend_.description());
+    }
     matrix.requantised =
         matrix.type == WeightType::stored && !can_fuse_as_stored(matrix.tensors, spec.fusion);
     if (matrix.requantised) matrix.type = WeightType::q8;
@@ -247,7 +250,7 @@ Weights load_weights(Backend& backend, const Architecture& architecture,
     const std::string drafter = fmt::format("blk.{}.", architecture.layer_count());
     checkpoint.refuse_others([&](const std::string& tensor) {
       return loader.used().contains(tensor) || architecture.ignored.contains(tensor) ||
-             (architecture.prediction_layer && tensor.starts_with(drafter));
+             (architecture.has_spare_layer && tensor.starts_with(drafter));
     });
   }
   if (const std::size_t available = backend.available_bytes(); weights.bytes > available) {
@@ -264,9 +267,12 @@ Weights load_weights(Backend& backend, const Architecture& architecture,
   if (!weights.tables.empty()) weights.checkpoint = checkpoint.shared_from_this();
   for (const VectorSpec& spec : stored.vectors) weights.vectors.push_back(loader.vector(spec));
   for (const MatrixSpec& spec : stored.matrices) weights.matrices.push_back(loader.matrices(spec));
-  if (!is_whole) return weights;
-  weights.head = std::move(loader.matrices(stored.head).front());
-  weights.embedding = shared ? weights.head : std::move(loader.matrices(stored.embedding).front());
+  if (is_whole) {
+    weights.head = std::move(loader.matrices(stored.head).front());
+    weights.embedding =
+        shared ? weights.head : std::move(loader.matrices(stored.embedding).front());
+  }
+  checkpoint.require_intact();
   return weights;
 }
 

@@ -1,14 +1,11 @@
 #include "support/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <system_error>
-#include <utility>
 
 #include "support/error.h"
 
@@ -50,32 +47,5 @@ FileDescriptor::FileDescriptor(const std::filesystem::path& path, int flags, Err
 }
 
 FileDescriptor::~FileDescriptor() { ::close(descriptor_); }
-
-MappedFile::MappedFile(const std::filesystem::path& path) {
-  // Without O_NONBLOCK, opening a named pipe would wait for a writer.
-  const FileDescriptor file(path, O_RDONLY | O_NONBLOCK, ErrorKind::bad_model);
-  struct stat status {};
-  if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
-    fail(ErrorKind::bad_model, "{} is not a regular file", path.native());
-  }
-  const auto size = static_cast<std::size_t>(status.st_size);
-  if (size == 0) return;
-  void* address = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
-  if (address == MAP_FAILED) {
-    fail(ErrorKind::io, "cannot map {}: {}", path.native(), describe_errno(errno));
-  }
-  bytes_ = {static_cast<std::byte*>(address), size};
-}
-
-MappedFile::MappedFile(MappedFile&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
-
-MappedFile& MappedFile::operator=(MappedFile&& other) noexcept {
-  std::swap(bytes_, other.bytes_);
-  return *this;
-}
-
-MappedFile::~MappedFile() {
-  if (!bytes_.empty()) ::munmap(bytes_.data(), bytes_.size());
-}
 
 }  // namespace paceline

@@ -98,10 +98,13 @@ Json parse_json(std::string_view text, std::string_view name, ErrorKind on_failu
 }
 
 Json read_json_file(const std::filesystem::path& path) {
-  Json json = parse_json(read_file(path), path.native());
+  return parse_json_object(read_file(path), path.native());
+}
+
+Json parse_json_object(std::string_view text, std::string_view name) {
+  Json json = parse_json(text, name);
   if (!json.is_object()) {
-    fail(ErrorKind::bad_model, "{} must hold a JSON object, not {}", path.native(),
-         json.type_name());
+    fail(ErrorKind::bad_model, "{} must hold a JSON object, not {}", name, json.type_name());
   }
   return json;
 }

@@ -22,5 +22,7 @@ Json parse_json(std::string_view text, std::string_view name,
 
 /// Reads one of a model's JSON files, which must hold an object.
 Json read_json_file(const std::filesystem::path& path);
+/// The same from a file's text.
+Json parse_json_object(std::string_view text, std::string_view name);
 
 }  // namespace paceline

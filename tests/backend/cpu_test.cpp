@@ -72,9 +72,9 @@ TEST(Registry, NamesWhatItDoesNotKnow) {
               ThrowsMessage<Error>(AllOf(HasSubstr("'mmx'"), HasSubstr("reference"))));
   EXPECT_THAT(
       [] {
-        make_reference()->make_kv_store({KvType::q8, 1, 1, 512, 1});
+        make_reference()->make_kv_store({KvType::q8, 1, 1, 608, 1});
       },
-      ThrowsMessage<Error>(HasSubstr("up to 256")));
+      ThrowsMessage<Error>(HasSubstr("up to 576")));
 }
 
 }  // namespace

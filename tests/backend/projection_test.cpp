@@ -303,30 +303,48 @@ std::vector<std::byte> random_tensor(ElementType type, Values& values, std::mt19
 TEST_P(Projecting, KeepsEveryStoredFormatAsItIs) {
   if (!on_cpu()) GTEST_SKIP() << "only the CPU back end runs GGUF's formats";
   const auto reference = make_reference();
+  constexpr int kInputs = 768;
   std::mt19937 random(9);
   for (int index = 1; index < kElementTypes; ++index) {
     const auto type = static_cast<ElementType>(index);
     SCOPED_TRACE(format_of(type).name);
     // A fused matrix may change its format midway, as Q4_K_M's values do.
     const ElementType other = is_quantised(type) ? ElementType::q8_0 : type;
-    Product product{.outputs = 32, .inputs = 512, .normed = true};
+    Product product{.outputs = 32, .inputs = kInputs, .normed = true};
     const std::vector<std::byte> first = random_tensor(type, product.first, random);
     const std::vector<std::byte> second = random_tensor(other, product.second, random);
-    const std::vector<TensorView> tensors = {{type, {32, 512}, first.data()},
-                                             {other, {32, 512}, second.data()}};
+    const std::vector<TensorView> tensors = {{type, {32, kInputs}, first.data()},
+                                             {other, {32, kInputs}, second.data()}};
     const LoadedProduct run(*backend, product, WeightType::stored, tensors);
-    EXPECT_TRUE(same_bits(run.embedding(21), rows_of(product.first, 512, 21)));
+    EXPECT_TRUE(same_bits(run.embedding(21), rows_of(product.first, kInputs, 21)));
 
-    const Values input = normal_values(15 * product.inputs, 10);
+    const Values input = normal_values(41 * product.inputs, 10);
     const Values together = run(input);
     EXPECT_LT(relative_error(together, product.expected(input)), 1.2e-2);
-    for (const int count : {1, 2, 3, 6}) {
-      EXPECT_TRUE(same_bits(run(rows_of(input, 512, 9, count)), rows_of(together, 64, 9, count)));
+    for (const int count : {1, 2, 3, 6, 8, 13}) {
+      EXPECT_TRUE(
+          same_bits(run(rows_of(input, kInputs, 9, count)), rows_of(together, 64, 9, count)));
     }
     if (type == ElementType::bf16) continue;
-    EXPECT_TRUE(same_bits(LoadedProduct(*reference, product, WeightType::stored, tensors)(input),
-                          together));
+    EXPECT_TRUE(same_bits(LoadedProduct(*reference, product, WeightType::stored,
+                                        tensors)(rows_of(input, kInputs, 0, 25)),
+                          rows_of(together, 64, 0, 25)));
   }
+}
+
+TEST_P(Projecting, GatesOneStoredFormatByAnother) {
+  if (!on_cpu()) GTEST_SKIP() << "only the CPU back end runs GGUF's formats";
+  std::mt19937 random(9);
+  Product product{.outputs = 37, .inputs = 96, .fusion = Fusion::gated, .biased = true};
+  const std::vector<std::byte> gate = random_tensor(ElementType::q5_1, product.first, random);
+  const std::vector<std::byte> up = random_tensor(ElementType::q8_0, product.second, random);
+  const LoadedProduct run(
+      *backend, product, WeightType::stored,
+      {{ElementType::q5_1, {37, 96}, gate.data()}, {ElementType::q8_0, {37, 96}, up.data()}});
+  const Values input = normal_values(27 * product.inputs, 10);
+  const Values together = run(input);
+  EXPECT_LT(relative_error(together, product.expected(input)), 2.4e-2);
+  EXPECT_TRUE(same_bits(run(rows_of(input, 96, 9)), rows_of(together, 37, 9)));
 }
 
 TEST_P(Projecting, QuantisesToFourBitsBetterThanByRange) {

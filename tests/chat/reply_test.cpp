@@ -50,6 +50,7 @@ std::string parse_pieces(const std::vector<std::string_view>& pieces, const Repl
 std::string parsed(std::string_view text, const ReplySyntax& syntax = syntax_of("hermes")) {
   std::string whole = parse_pieces({text}, syntax);
   std::vector<std::string_view> bytes;
+  bytes.reserve(text.size());
   for (std::size_t at = 0; at < text.size(); ++at) bytes.push_back(text.substr(at, 1));
   EXPECT_EQ(parse_pieces(bytes, syntax), whole);
   return whole;
@@ -119,10 +120,9 @@ TEST(Reply, HarmonysChannelsAreSorted) {
         "<|channel|>analysis to=functions.f", " to=functions.f<|channel|>commentary json"}) {
     const std::string call = head + "<|message|>{}<|call|>";
     EXPECT_EQ(parsed(call, syntax), "F:f|A:{}!");
-    EXPECT_EQ(
-        parsed(thought + "<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant" + call,
-               syntax),
-        "R:Hm.|T:Wait.|F:f|A:{}!");
+    const std::string before =
+        thought + "<|channel|>commentary<|message|>Wait.<|end|><|start|>assistant";
+    EXPECT_EQ(parsed(before + call, syntax), "R:Hm.|T:Wait.|F:f|A:{}!");
   }
 }
 

@@ -63,6 +63,20 @@ TEST(Config, LetsYarnRaiseTheContextLimit) {
   EXPECT_EQ(config.ropes[0].factor, 4);
 }
 
+TEST(Config, NamesTheNearestFamilyThatRuns) {
+  const auto problem = [](const std::string& type) {
+    const ScratchFolder folder;
+    write_config(folder, R"("model_type": ")" + type + '"');
+    return bad_model_message([&] { read_architecture(folder.path(), "owner/name"); });
+  };
+  EXPECT_EQ(problem("qwen4_moe"),
+            "owner/name is of the family \"qwen4_moe\", which Paceline does not run. The nearest "
+            "that it runs is qwen3_5_moe");
+  EXPECT_THAT(problem("qwen4"), testing::EndsWith("is qwen3_5"));
+  EXPECT_THAT(problem("glm4_moe"), testing::EndsWith("is glm4_moe_lite"));
+  EXPECT_THAT(problem("mamba"), AllOf(HasSubstr("It runs "), HasSubstr(", llama, ")));
+}
+
 TEST(Config, RefusesByNameWhatItWouldGetWrong) {
   struct Case {
     const char* members;
@@ -70,7 +84,6 @@ TEST(Config, RefusesByNameWhatItWouldGetWrong) {
   };
   for (
       const Case& test : std::initializer_list<Case>{
-          {R"("model_type": "mamba")", "smollm3, but is \"mamba\""},
           {R"("model_type": null)", "model_type"},
           {R"("architectures": ["LlamaForSequenceClassification"])", "SequenceClassification"},
           {R"("final_logit_softcapping": 30)", "final_logit_softcapping"},

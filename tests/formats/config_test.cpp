@@ -19,9 +19,9 @@ TEST(GenerationConfig, JoinsTheTokensOfBothFiles) {
   folder.write("generation_config.json", R"({"eos_token_id": [7, 9], "bos_token_id": -1,
       "do_sample": true, "temperature": 0.5, "top_k": 20.0, "top_p": 1, "min_p": null,
       "repetition_penalty": 1.25})");
-  EXPECT_THAT(
-      read_generation_config(folder.path()),
-      FieldsAre(ElementsAre(7, 9, 2), 1, std::nullopt, true, 0.5F, 20, 1.0F, std::nullopt, 1.25F));
+  EXPECT_THAT(read_generation_config(folder.path()),
+              FieldsAre(ElementsAre(7, 9, 2), ElementsAre(), 1, std::nullopt, true, 0.5F, 20, 1.0F,
+                        std::nullopt, 1.25F));
 }
 
 TEST(GenerationConfig, NamesAWrongField) {

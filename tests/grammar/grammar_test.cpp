@@ -61,10 +61,10 @@ TEST(JsonSyntax, EqualStringsShareARule) {
 
 TEST(JsonSyntax, NumbersEndAndStayFinite) {
   const Constraint number = schema(R"({"type": "number"})");
-  for (const std::string& text : {times(20, "9"), "0." + times(20, "6"), std::string("1.5e307")}) {
+  for (const std::string& text : {times(32, "9"), "0." + times(20, "6"), std::string("1.5e307")}) {
     EXPECT_TRUE(passes(number, text)) << text;
   }
-  for (const std::string& text : {times(21, "9"), "0." + times(21, "6"), std::string("9e308")}) {
+  for (const std::string& text : {times(33, "9"), "0." + times(21, "6"), std::string("9e308")}) {
     EXPECT_FALSE(passes(number, text)) << text;
     EXPECT_FALSE(passes(schema(R"({"type": "number", "minimum": 0})"), text)) << text;
   }

@@ -85,6 +85,8 @@ class Family:
     more_settings: Callable = lambda config: {}
     """Gives values for the writer's `add_NAME` methods, beside those of `_settings`."""
     more_tensors: Callable = lambda config: {}
+    names_of: str = ""
+    """An architecture with the same tensors, if the package does not know this one."""
 
 
 FAMILIES = {
@@ -156,8 +158,13 @@ def _head_size(config):
     return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
 
 
+def _rope_parameters(config):
+    return getattr(config, "rope_parameters", None) or {"rope_type": "default", "rope_theta": 1e4}
+
+
 def _rope(config):
-    return config.rope_parameters.get("full_attention", config.rope_parameters)
+    parameters = _rope_parameters(config)
+    return parameters.get("full_attention", parameters)
 
 
 def _settings(config):
@@ -181,7 +188,9 @@ def _settings(config):
         "attention_scale": optional("attention_multiplier"),
         "rope_dimension_count": int(head * rope.get("partial_rotary_factor", 1)),
         "rope_freq_base": rope["rope_theta"],
-        "rope_freq_base_swa": config.rope_parameters.get("sliding_attention", {}).get("rope_theta"),
+        "rope_freq_base_swa": _rope_parameters(config)
+        .get("sliding_attention", {})
+        .get("rope_theta"),
         "embedding_scale": optional("embedding_multiplier"),
         "residual_scale": optional("residual_multiplier"),
         "logit_scale": optional("logits_scaling"),
@@ -230,7 +239,9 @@ def _saved_tensors(folder, store):
 
 def _tensors(folder, family, config, store):
     known = {name: number for number, name in gguf.MODEL_ARCH_NAMES.items()}
-    names = gguf.get_tensor_name_map(known[family.architecture], config.num_hidden_layers + 1)
+    names = gguf.get_tensor_name_map(
+        known[family.names_of or family.architecture], config.num_hidden_layers + 1
+    )
     tensors = {}
     for saved_name, kind, saved in _saved_tensors(folder, store):
         parts = {saved_name: saved}
@@ -238,7 +249,7 @@ def _tensors(folder, family, config, store):
             parts = {n: r for name in parts for n, r in step(name, parts[name], config).items()}
         for name, rows in parts.items():
             name = name + ".weight" if name.endswith("_proj") else name  # A stacked bank.
-            is_final = name.startswith("blk.")
+            is_final = name.startswith(("blk.", "output_norm."))
             new_name = name if is_final else names.get_name(name, (".weight", ".bias"))
             assert new_name, f"{family.architecture} has no name for {name}"
             tensors[new_name] = kind, np.ascontiguousarray(rows)
@@ -265,13 +276,14 @@ def random_tensor(kind, shape, rng):
         blocks[:, 0] = rng.integers(120, 123, len(blocks))
         return kind, blocks.reshape(*shape[:-1], -1)
     # A second scale, where there is one, centres the weights.
-    second = {Type.Q4_1: -7.5, Type.Q5_1: -15.5, Type.Q4_K: 7.5, Type.Q5_K: 15.5}.get(kind)
+    second = {Type.Q4_1: -7.5, Type.Q5_1: -15.5, Type.Q4_K: 7.5, Type.Q5_K: 15.5, Type.Q2_K: 1.5}
+    place = {Type.Q6_K: -1, Type.Q3_K: -1, Type.Q2_K: -2}.get(kind, 0)
 
     def set_scales(scale):
         halves = blocks.view(np.float16)
-        halves[:, -1 if kind == Type.Q6_K else 0] = scale
-        if second:
-            halves[:, 1] = scale * second
+        halves[:, place] = scale
+        if kind in second:
+            halves[:, place + 1] = scale * second[kind]
 
     set_scales(1)
     set_scales(rng.uniform(0.05, 0.1, len(blocks)) / gguf.dequantize(blocks, kind).std())

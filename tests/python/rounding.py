@@ -171,7 +171,7 @@ class Expectation:
 
 def stays_in_f32(name):
     """Routers, experts' biases, and the small parts of a recurrent layer."""
-    parts = r"gate|router(\.layer|\.proj)?|shared_expert_gate|conv1d|in_proj_(a|b|ba)"
+    parts = r"gate|router(\.layer|\.proj)?|shared_expert_gate|conv1d|conv\.conv|in_proj_(a|b|ba)"
     return re.search(rf"\.({parts})\.weight$|_bias$", name) is not None
 
 
@@ -182,7 +182,8 @@ def choose_every_expert(folder):
     simulations then differ from one another by 0.16. The choice of experts is tested in f32.
     """
     config = json.loads((folder / "config.json").read_text())
-    if experts := config.get("num_local_experts") or config.get("num_experts"):
+    counts = (config.get(key) for key in ("num_local_experts", "num_experts", "n_routed_experts"))
+    if experts := next(filter(None, counts), None):
         edit_json(folder / "config.json", num_experts_per_tok=experts, top_k_experts=experts)
     return folder
 
@@ -204,7 +205,10 @@ def expect(model, tokens, input_roundings):
 
 def _stays_at_8_bits(model, name, matrix):
     layers = model.config.num_hidden_layers
-    if down := re.search(r"layers\.(\d+)\.mlp\.down_proj", name):
+    dense = r"(mlp|mixer)\.down_proj|feed_forward\.w2"
+    if not getattr(model.config, "num_local_experts", 0):
+        dense += r"|shared_mlp\.output_linear"
+    if down := re.search(rf"layers\.(\d+)\.({dense})", name):
         return not layers // 8 <= int(down[1]) < layers - layers // 12
     return matrix is model.get_output_embeddings().weight
 
@@ -217,6 +221,12 @@ def expect_quantised(folder, tokens, weights):
             continue
         if model.config.model_type == "gpt_oss" and ".experts." in name:
             matrix = matrix.mT
+        if "kv_b_proj" in name:  # Each head's key is multiplied from its other side.
+            heads = matrix.view(model.config.num_attention_heads, -1, matrix.shape[-1])
+            keys, values = heads.tensor_split([model.config.qk_nope_head_dim], dim=1)
+            for part in (keys.mT, values):
+                part.copy_(_apply(round_q8, part))
+            continue
         at_8_bits = weights == "q8" or _stays_at_8_bits(model, name, matrix)
         matrix.copy_(_apply(round_q8 if at_8_bits else round_q4, matrix))
     return expect(model, tokens, dict.fromkeys(matrices.values(), round_span_inputs))

@@ -17,6 +17,7 @@ from commands import run, run_batch
 from gemma4 import GEMMA4, UNIFIED
 from gpt_oss import GPT_OSS
 from hybrids import HYBRIDS
+from more_families import MORE_FAMILIES
 from oracle import oracle_logprobs
 from rounding import choose_every_expert, expect_quantised, round_q4
 from tiny_models import TINY_LLAMA, edit_json, make_tiny_llama, make_tiny_model, tiny_config
@@ -24,6 +25,7 @@ from tiny_models import TINY_LLAMA, edit_json, make_tiny_llama, make_tiny_model,
 # It crosses two of attention's segments, and is far longer than any window below.
 PROMPT = random.Random(0).choices(range(3, TINY_LLAMA["vocab_size"]), k=600)
 F32 = ["--weights", "f32", "--kv-type", "f32"]
+ONE = ["--max-tokens", "1"]
 LONG = {"max_position_embeddings": 4096}
 
 
@@ -110,6 +112,7 @@ CASES = {
     **HYBRIDS,
     **GEMMA4,
     **GPT_OSS,
+    **MORE_FAMILIES,
 }
 
 
@@ -218,6 +221,11 @@ def test_longrope_follows_the_context_limit(paceline, models):
     long = models("phi3-longrope").expected[:99]
     assert errors(paceline, folder, tokens, long, *F32, "--max-model-len", "129").max() < 2e-3
     assert (short - long).abs().max() > 0.1
+    assert "give --max-model-len 128" in run(paceline, "generate", folder, "a", *ONE).stderr
+    assert (
+        "long factors"
+        not in run(paceline, "generate", folder, "a", *ONE, "--max-model-len", "128").stderr
+    )
 
 
 @pytest.mark.parametrize(
@@ -228,6 +236,16 @@ def test_longrope_follows_the_context_limit(paceline, models):
         ("qwen2-window", {"layer_types": ...}),
         ("qwen3-moe", {"num_experts": 11, "num_local_experts": ...}),
         ("smollm3", {"no_rope_layers": ..., "layer_types": ...}),
+        (
+            "lfm2",
+            {
+                "layer_types": ...,
+                "full_attn_idxs": [1],
+                "block_ff_dim": 150,
+                "intermediate_size": 1,
+            },
+        ),
+        ("nemotron-h", {"time_step_limit": [0.0, float("inf")]}),
     ],
 )
 def test_other_spellings_of_a_config(paceline, models, tmp_path, name, changes):

@@ -16,6 +16,7 @@ from commands import run, run_batch
 from gemma4 import GEMMA4
 from gguf_files import QUANTISABLE_TYPES, Type, from_folder, quantised_to, random_tensor
 from gpt_oss import GPT_OSS
+from more_families import MORE_FAMILIES
 from oracle import logprobs_of, oracle_logprobs
 from rounding import (
     MARGIN,
@@ -25,14 +26,15 @@ from rounding import (
     round_bf16_inputs,
     round_block_inputs,
 )
-from tiny_models import make_tiny_model, tiny_config
+from tiny_models import edit_json, make_tiny_model, tiny_config
 
 EXACT = ["--weights", "f32", "--kv-type", "f32", "--threads", "1"]
 # As many tokens as rounding.MARGIN needs.
 PROMPT = random.Random(0).choices(range(3, 290), k=600)
 TYPE_NAMES = [
     *(kind.name for kind in QUANTISABLE_TYPES),
-    *("Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "MXFP4"),
+    *("Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS"),
+    *("Q2_K", "Q3_K", "IQ2_XXS", "IQ2_XS", "IQ2_S", "IQ3_XXS", "IQ3_S", "MXFP4"),
 ]
 # Rows are whole units of the largest blocks.
 WIDE = {"hidden_size": 256, "intermediate_size": 512, "num_attention_heads": 8, "head_dim": 32}
@@ -74,6 +76,7 @@ FAMILIES = {
     "smollm3": ("smollm3", {"num_hidden_layers": 5, "pad_token_id": 0}),
     **GEMMA4,
     **GPT_OSS,
+    **MORE_FAMILIES,
 }
 
 
@@ -148,8 +151,10 @@ def assert_it_runs_as_decoded(paceline, folder, store, scratch):
     assert error < bound
 
 
-# gpt-oss's blocks run along its experts' columns, and have their own tests.
-@pytest.mark.parametrize("name", [name for name in FAMILIES if name not in GPT_OSS])
+# The blocks of gpt-oss's experts and of GLM's keys run along columns, and have their own tests.
+@pytest.mark.parametrize(
+    "name", [name for name in FAMILIES if name not in ("gpt-oss", "glm-flash")]
+)
 def test_each_family_in_blocks(paceline, tmp_path, name):
     model_type, settings = FAMILIES[name]
     folder = save_family(tmp_path / "model", model_type, settings | WHOLE_BLOCKS)
@@ -182,6 +187,13 @@ def test_the_mixes_that_are_published(paceline, wide_folder, tmp_path, kind):
     finer = re.compile(r"lm_head|layers\.1\..*(v_proj|down_proj)")
     store = at_random(lambda name, _: "Q6_K" if finer.search(name) else kind)
     assert_it_runs_as_decoded(paceline, wide_folder, store, tmp_path)
+
+
+def test_a_gate_and_an_up_of_different_types_keep_their_values(paceline, wide_folder, tmp_path):
+    store = at_random(lambda name, _: "IQ3_S" if "gate_proj" in name else "Q4_K")
+    assert_it_runs_as_decoded(paceline, wide_folder, store, tmp_path)
+    done = run(paceline, "generate", tmp_path / "model.gguf", "hi", "--max-tokens", "1")
+    assert (done.returncode, "run at q8" in done.stderr) == (0, False)
 
 
 def test_any_mix_of_types(paceline, wide_folder, tmp_path):
@@ -243,6 +255,16 @@ def test_sampling_defaults_come_from_the_file(paceline, llama, tmp_path):
     assert lines[0]["choices"][0]["token_ids"] == lines[1]["choices"][0]["token_ids"]
 
 
+def test_suppressed_tokens_are_never_written(paceline, tiny_llama, llama, tmp_path):
+    llama.keys["tokenizer.ggml.suppress_tokens"] = [77, 5000]
+    folder = shutil.copytree(tiny_llama, tmp_path / "model")
+    edit_json(folder / "generation_config.json", suppress_tokens=[77, 5000])
+    request = {"prompt": [5], "max_tokens": 3, "return_token_ids": True, "presence_penalty": 0.1}
+    for model in (folder, llama.write(tmp_path / "a.gguf")):
+        (line,), _ = run_batch(paceline, model, [request | {"logit_bias": {77: 100, 78: 60}}])
+        assert line["choices"][0]["token_ids"] == [78] * 3
+
+
 def test_a_split_model(paceline, llama, tmp_path):
     expected = logprobs(paceline, llama.write(tmp_path / "whole.gguf"), *EXACT, prompt=PROMPT[:150])
     llama.write(tmp_path / "a.gguf", split_max_tensors=8)
@@ -281,7 +303,7 @@ def test_a_cut_file_is_named_even_as_a_drafter(paceline, tiny_llama, llama, tmp_
         ("llama.block_count", 3, "no tensor blk.2.attn_norm.weight"),
         ("llama.block_count", 1, "has the tensor blk.1"),
         ("llama.embedding_length", 64, "has the shape"),
-        ("tokenizer.ggml.model", "t5", r'\(gpt2, llama\).*"t5"'),
+        ("tokenizer.ggml.model", "t5", r'\(gpt2, llama, gemma4\).*"t5"'),
         ("tokenizer.ggml.pre", "falcon", 'qwen2.*"falcon"'),
         ("tokenizer.ggml.pre", None, "qwen2.*missing"),
         ("tokenizer.ggml.merges", ["no such"], "not in the vocabulary"),
@@ -303,8 +325,8 @@ def test_a_file_that_cannot_be_run_may_still_tokenize(paceline, llama, tmp_path)
 
     other = copy.deepcopy(llama)
     other.architecture = "mamba"
-    assert re.search('llama, qwen2, .*"mamba"', problem(other))
-    llama.tensors["output.weight"] = Type.Q3_K, np.zeros((301, 110), np.uint8)
-    assert re.search("output.weight has the type Q3_K.*Q4_K", problem(llama))
+    assert re.search('"mamba", which Paceline does not run. It runs .*llama', problem(other))
+    llama.tensors["output.weight"] = Type.IQ1_S, np.zeros((301, 50), np.uint8)
+    assert re.search("output.weight has the type IQ1_S.*Q4_K", problem(llama))
     llama.tensors = {}
     assert "only a vocabulary" in problem(llama)

@@ -4,11 +4,12 @@ import json
 import os
 from contextlib import closing
 
+import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download, scan_cache_dir
 
 from commands import run
-from gguf_files import from_folder
+from gguf_files import Type, from_folder
 from mock_hub import MODEL, MockHub
 
 GENERATE = ["hi", "--max-tokens", "4", "--temperature", "0", "--threads", "1"]
@@ -89,3 +90,19 @@ def test_what_does_not_match_is_explained(command, hub):
     hub.files = {"README.md": b""}
     assert "no GGUF files" in problem(f"{MODEL}:F16")
     assert hub.downloads() == []
+
+
+@pytest.mark.parametrize("fault", ["family", "type", "setting"])
+def test_a_file_that_cannot_run_is_refused_by_its_header(command, hub, tiny_llama, tmp_path, fault):
+    model = from_folder(tiny_llama)
+    kind, size = (Type.IQ1_S, 50) if fault == "type" else (Type.Q4_K, 144)
+    model.tensors["large"] = kind, np.zeros((40_000, size), np.uint8)
+    model.architecture = "qwen4exp" if fault == "family" else "llama"
+    model.keys["llama.rope.scaling.type"] = "dynamic"
+    hub.files["Large-Q2_K.gguf"] = model.write(tmp_path / "large.gguf").read_bytes()
+    hub.send_large = lambda body: body[:1_500_000]  # So the whole can never arrive at once.
+    problem = command("generate", f"{MODEL}:Q2_K", *GENERATE).stderr.splitlines()[-1]
+    named = {"family": "The nearest that it runs is qwen", "type": "IQ1_S", "setting": "dynamic"}
+    assert f"{MODEL}:Q2_K" in problem
+    assert named[fault] in problem
+    assert len(hub.downloads()) == 1

@@ -81,19 +81,21 @@ def randomise(model: torch.nn.Module, config: PretrainedConfig, seed: int) -> No
     """A tensor follows from the seed and its name, whatever the version of any library."""
     # These store their norms less 1.
     offset = 1 if config.model_type.startswith(("gemma3", "qwen3_5", "qwen3_next")) else 0
-    scalars = [named for named in model.named_buffers() if named[0].endswith("layer_scalar")]
+    scalars = [
+        named for named in model.named_buffers() if named[0].endswith(("layer_scalar", "bias"))
+    ]
     for name, parameter in [*model.named_parameters(), *scalars]:
         dice = np.random.RandomState([seed, zlib.crc32(name.encode())])
         # Norms start as ones and biases as zeros, which would hide one that is skipped or swapped.
         if "norm" in name:
             values = dice.uniform(0.5, 1.5, parameter.shape) - offset * ("linear_attn" not in name)
-        elif name.endswith(("layer_scalar", "router.scale", "per_expert_scale")):
+        elif name.endswith(("layer_scalar", "router.scale", "per_expert_scale", ".D")):
             values = dice.uniform(0.5, 1.5, parameter.shape)
         elif name.endswith("sinks"):
             values = dice.uniform(0, 6, parameter.shape)
         elif name.endswith("A_log"):  # Some heads forget at once, and some remember for long.
             values = dice.uniform(-5, 2, parameter.shape)
-        elif name.endswith(("bias", "conv1d.weight")):
+        elif name.endswith(("bias", "conv1d.weight", "conv.weight")):
             values = dice.normal(0, 0.5, parameter.shape)
         elif parameter.ndim > 1:
             values = dice.normal(0, config.initializer_range, parameter.shape)

@@ -5,6 +5,7 @@
 
 #include "error_message.h"
 #include "scratch_folder.h"
+#include "support/mapped_file.h"
 
 namespace paceline {
 namespace {
@@ -34,6 +35,24 @@ TEST(MappedFile, KeepsItsBytesInPlaceWhenMoved) {
   EXPECT_EQ(moved.bytes().data(), before);
   EXPECT_EQ(moved.bytes().back(), std::byte{'z'});
   EXPECT_TRUE(MappedFile(folder.write("empty", "")).bytes().empty());
+}
+
+TEST(MappedFile, SaysThatItsFileWasCutAndDoesNotFault) {
+  constexpr std::size_t kSize = 300'000;
+  const ScratchFolder folder;
+  const MappedFile other(folder.write("b", "xyz"));
+  for (const std::size_t left : {std::size_t{0}, kSize / 2, kSize - 1}) {
+    const auto path = folder.write("a", std::string(kSize, 'x'));
+    const MappedFile file(path);
+    file.require_intact();
+    std::filesystem::resize_file(path, left);
+    EXPECT_EQ(file.bytes().back(), std::byte{0});
+    // A copy over it that has caught up again does not hide the zeros.
+    if (left == 0) std::filesystem::resize_file(path, kSize);
+    EXPECT_THAT(error_message(ErrorKind::bad_model, [&] { file.require_intact(); }),
+                HasSubstr("/a was cut short"));
+  }
+  other.require_intact();
 }
 
 TEST(MappedFile, RefusesAPipeWithoutWaiting) {

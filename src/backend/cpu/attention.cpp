@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "backend/cpu/kv_store.h"
+#include "backend/portable_math.h"
 
 namespace paceline::cpu {
 
@@ -68,7 +69,8 @@ class PagedAttention::Layer {
       }
       NormedHead buffer;
       kernels_.add_query(normed(attention_.queries, row, head, buffer),
-                         rotation(attention_.queries, row), attention_.scale, cache, tile);
+                         rotation(attention_.queries, row), scale_at(rows[row].position), cache,
+                         tile);
     }
   }
 
@@ -135,6 +137,13 @@ class PagedAttention::Layer {
             .factor = 1,
             .output = buffer});
     return buffer;
+  }
+
+  float scale_at(int position) const {
+    const auto [rate, period] = attention_.growth;
+    if (rate == 0) return attention_.scale;
+    const int periods = position / period;
+    return attention_.scale * static_cast<float>(1 + rate * portable_log(1 + periods));
   }
 
   HeadCache cache_of(int head) const { return store_.head(attention_.cache.layer, head); }

@@ -13,6 +13,7 @@ void convolve(const Batch& batch, const Convolution& convolution, const Kernels&
   constexpr int kTaskChannels = 256;
   const CpuRows& input = on_cpu(*convolution.input);
   const CpuRows& output = on_cpu(*convolution.output);
+  const float* const bias = data_or_null(convolution.bias);
   const int taps = convolution.taps;
   const int pieces = divide_up(output.width(), kTaskChannels);
   const std::size_t stride = CpuStateStore::stride(output.width());
@@ -20,10 +21,13 @@ void convolve(const Batch& batch, const Convolution& convolution, const Kernels&
   threads.run(static_cast<int>(batch.sequences().size()) * pieces, [&](int task, int /*thread*/) {
     const Batch::Sequence& sequence = batch.sequences()[task / pieces];
     const int first = task % pieces * kTaskChannels;
-    ConvolutionJob job{.taps = taps,
-                       .channels = std::min(kTaskChannels, output.width() - first),
-                       .weights = on_cpu(*convolution.weights).data() + first,
-                       .tap_stride = output.width()};
+    ConvolutionJob job{
+        .taps = taps,
+        .channels = std::min(kTaskChannels, output.width() - first),
+        .weights = on_cpu(*convolution.weights).data() + first,
+        .tap_stride = output.width(),
+        .bias = bias == nullptr ? nullptr : bias + first,
+        .activation = convolution.activated ? Activation::silu : Activation::identity};
     float* const earlier = state_of(batch, sequence, convolution.state) + first;
     for (int tap = 0; sequence.computed == 0 && tap < taps - 1; ++tap) {
       std::fill_n(earlier + tap * stride, job.channels, 0.0F);

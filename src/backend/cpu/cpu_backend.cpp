@@ -4,9 +4,9 @@
 
 #include "backend/cpu/attention.h"
 #include "backend/cpu/convolution.h"
-#include "backend/cpu/delta_scan.h"
 #include "backend/cpu/experts.h"
 #include "backend/cpu/float_mode.h"
+#include "backend/cpu/head_steps.h"
 #include "backend/cpu/isa.h"
 #include "backend/cpu/kv_store.h"
 #include "backend/cpu/low_rank.h"
@@ -15,6 +15,7 @@
 #include "backend/cpu/projection.h"
 #include "backend/cpu/routing.h"
 #include "backend/cpu/sampler.h"
+#include "backend/cpu/scan_rules.h"
 #include "backend/cpu/state_store.h"
 #include "backend/portable_math.h"
 #include "support/error.h"
@@ -42,7 +43,7 @@ class CpuBackend final : public Backend {
         threads_(options.threads),
         attention_(isa_.kernels, threads_),
         experts_(isa_.kernels, threads_, prepared_rows_),
-        delta_scan_(isa_.kernels, threads_),
+        head_scan_(threads_),
         samplers_(threads_.size(), Sampler(isa_.kernels)) {}
 
   std::string description() const override {
@@ -168,12 +169,13 @@ class CpuBackend final : public Backend {
     const CpuRows& values = on_cpu(*gating.values);
     threads_.run(gating.rows, [&](int row, int /*thread*/) {
       const float* const gates = on_cpu(*gating.gates).row(row) + gating.first_gate;
-      if (!gating.one_a_row)
+      if (gating.shared_by == 0)
         return isa_.kernels.gate(values.row(row), gates, values.width(), gating.activation);
-      isa_.kernels.scale({.input = values.row(row),
-                          .width = values.width(),
-                          .factor = static_cast<float>(portable_sigmoid(*gates)),
-                          .output = values.row(row)});
+      for (int run = 0; run < values.width() / gating.shared_by; ++run) {
+        const auto factor = static_cast<float>(portable_sigmoid(gates[run]));
+        for (float& value : std::span(values.row(row) + run * gating.shared_by, gating.shared_by))
+          value *= factor;
+      }
     });
   }
 
@@ -183,10 +185,10 @@ class CpuBackend final : public Backend {
     // Only whole units can be decoded.
     const int unit = format_of(table.type).unit_elements;
     const int skipped = lookup.first_column % unit;
-    const std::size_t offset = stored_bytes(table.type, lookup.first_column - skipped);
     threads_.run(batch_of(pass).row_count(), [&](int row, int /*thread*/) {
       std::vector<float> units(round_up(skipped + output.width(), unit));
-      read_floats(table.type, table.row(token_of(pass, row)) + offset, units.size(), units.data());
+      const std::size_t first = token_of(pass, row) * table.shape[1] + lookup.first_column;
+      read_floats(table, first - skipped, units.size(), units.data());
       std::copy_n(units.begin() + skipped, output.width(), output.row(row));
       std::fill(output.row(row) + output.width(), output.row(row + 1), 0.0F);
     });
@@ -214,7 +216,17 @@ class CpuBackend final : public Backend {
     cpu::convolve(batch_of(pass), convolution, isa_.kernels, threads_);
   }
   void run_delta_rule(Pass& pass, const DeltaRule& rule) override {
-    delta_scan_.run(batch_of(pass), rule);
+    cpu::run_delta_rule(batch_of(pass), rule, isa_.kernels, head_scan_);
+  }
+  void run_selective_scan(Pass& pass, const SelectiveScan& scan) override {
+    cpu::run_selective_scan(batch_of(pass), scan, isa_.kernels, head_scan_);
+  }
+
+  void norm_heads(Pass& /*pass*/, const HeadNorm& norm) override {
+    cpu::norm_heads(norm, isa_.kernels, threads_, prepared_rows_);
+  }
+  void project_heads(Pass& /*pass*/, const HeadProjection& projection) override {
+    cpu::project_heads(projection, threads_, prepared_rows_);
   }
 
   std::size_t state_bytes(const StateShape& shape) const override {
@@ -272,7 +284,7 @@ class CpuBackend final : public Backend {
   LowRankRows adapted_rows_;
   PagedAttention attention_;
   ExpertMixer experts_;
-  DeltaScan delta_scan_;
+  HeadScan head_scan_;
   std::vector<Sampler> samplers_;
 };
 

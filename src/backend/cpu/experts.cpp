@@ -83,8 +83,9 @@ void ExpertMixer::project_all(const Bank& experts, Projection projection, const 
     const Group& group = group_of(task, &Group::first_tile);
     const int tile = task - group.first_tile;
     const CpuRows& input = on_cpu(*projection.input);
-    const int end = std::min(group.places, (tile + 1) * kTileRows);
-    for (int i = tile * kTileRows; gather != nullptr && i < end; ++i) {
+    const int rows = group.tasks.tile_rows();
+    const int end = std::min(group.places, (tile + 1) * rows);
+    for (int i = tile * rows; gather != nullptr && i < end; ++i) {
       const int place = group.first_place + i;
       std::copy_n(on_cpu(*gather).row(row_at_place_[place]), input.stride(), input.row(place));
     }

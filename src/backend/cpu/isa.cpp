@@ -7,6 +7,8 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 namespace paceline::cpu {
@@ -32,11 +34,26 @@ bool has_avx_vnni() {
          __get_cpuid_count(7, 1, &features, &unused, &unused, &unused) != 0 &&
          (features & bit_AVXVNNI) != 0;
 }
+
+bool has_avx512_vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
+
+/// Linux lets a process use the tiles only once it has asked.
+bool has_amx() {
+  constexpr unsigned kTilesAndBytes = 3U << 24;
+  constexpr long kRequestPermission = 0x1023;
+  constexpr long kTileData = 18;
+  unsigned features = 0;
+  unsigned unused = 0;
+  return has_avx512_vnni() && __get_cpuid_count(7, 0, &unused, &unused, &unused, &features) != 0 &&
+         (features & kTilesAndBytes) == kTilesAndBytes &&
+         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
 #endif
 
 constexpr IsaEntry kIsas[] = {
 #ifdef __x86_64__
-    {"avx512", [] { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }, avx512_kernels},
+    {"amx", has_amx, amx_kernels},
+    {"avx512", has_avx512_vnni, avx512_kernels},
     {"avxvnni", has_avx_vnni, avxvnni_kernels},
     {"avx512bw", has_avx512, avx512bw_kernels},
     // Every processor with both of these also has F16C.

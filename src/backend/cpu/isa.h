@@ -24,6 +24,7 @@ Kernels avx2_kernels();
 Kernels avxvnni_kernels();
 Kernels avx512bw_kernels();
 Kernels avx512_kernels();
+Kernels amx_kernels();
 Kernels neon_kernels();
 
 }  // namespace paceline::cpu

@@ -13,7 +13,7 @@
 
 namespace paceline::cpu {
 
-/// Normalises some blocks of up to kTileRows rows, and rounds them to the weights' precision.
+/// Normalises some blocks of a tile of rows, and rounds them to the weights' precision.
 struct PrepareJob {
   const float* rows;
   std::size_t stride;
@@ -29,9 +29,11 @@ struct PrepareJob {
 enum class Epilogue {
   store,
   add,
+  squared_relu,
   // With these, a panel's first 16 columns gate its last 16.
   silu_gate,
   gelu_gate,
+  identity_gate,
   clamped_gate,
 };
 
@@ -49,6 +51,8 @@ struct ProductJob {
   Epilogue epilogue;
   float* output;
   std::size_t output_stride;
+  /// Whether all of the panel's columns are gated, by what the output holds already.
+  bool gates_in_output = false;
   std::size_t bias_stride = 0;  ///< From row to row, if each has biases of its own.
 };
 
@@ -64,14 +68,27 @@ struct LowRankJob {
   int column;  ///< Of the first, in `sums`.
 };
 
+/// One way to multiply rows by a format, which has its own tiles of prepared rows.
+struct ProductKernels {
+  int tile_rows;
+  std::size_t (*tile_bytes)(int blocks);
+  void (*prepare)(const PrepareJob& job);
+  void (*multiply)(const ProductJob& job);
+};
+
 struct MatrixKernels {
+  /// From so many rows on, a unit for whole matrices beats the vectors.
+  static constexpr int kManyRows = 12;
+
   std::size_t (*panel_bytes)(int blocks);
-  std::size_t (*tile_bytes)(int blocks);  ///< Of prepared rows.
   /// Writes one column of a panel from a padded row of weights. GGUF's formats have none.
   void (*pack)(const float* weights, int blocks, std::byte* panel, int column);
   void (*unpack)(const std::byte* panel, int blocks, int column, float* weights);
-  void (*prepare)(const PrepareJob& job);
-  void (*multiply)(const ProductJob& job);
+  // These two give the same bits.
+  ProductKernels few_rows;
+  ProductKernels many_rows;
+
+  const ProductKernels& for_rows(int rows) const { return rows < kManyRows ? few_rows : many_rows; }
 };
 
 /// output = factor * norm(input), over one row or one head. Reads and writes whole vectors, and
@@ -141,10 +158,12 @@ struct ConvolutionJob {
   int tap_stride;
   const float* inputs[kMaxTaps];  ///< The oldest first.
   float* output;
+  const float* bias;  ///< Or null.
+  Activation activation;
 };
 
-/// One token's way through one head of the delta rule. A state lies as panels, here called strips.
-struct DeltaToken {
+/// One token's way through one head of a recurrence. A state lies as panels, here called strips.
+struct ScanToken {
   const float* query;
   const float* key;
   const float* value;
@@ -155,11 +174,11 @@ struct DeltaToken {
   float* output;      ///< Of whole strips.
 };
 
-/// The most tokens in a DeltaJob.
-inline constexpr int kDeltaTokens = 32;
+/// The most tokens in a ScanJob.
+inline constexpr int kScanTokens = 32;
 
-struct DeltaJob {
-  const DeltaToken* tokens;
+struct ScanJob {
+  const ScanToken* tokens;
   int count;
   int key_size;
   int value_size;
@@ -182,7 +201,8 @@ struct Kernels {
   void (*gate)(float* values, const float* gates, int count, Activation activation);
   void (*soft_cap)(float* values, int count, float limit);  ///< Of whole vectors.
   void (*convolve)(const ConvolutionJob& job);
-  void (*advance_delta)(const DeltaJob& job);
+  void (*advance_delta)(const ScanJob& job);
+  void (*advance_selective)(const ScanJob& job);
 
   // These two may read up to kLanes floats past the end.
 

@@ -19,11 +19,11 @@ namespace paceline::cpu {
 inline constexpr int kLanes = 16;
 inline constexpr int kPanelWidth = 32;
 inline constexpr int kPanelVectors = kPanelWidth / kLanes;
-/// The most rows that go through a panel together.
+/// The most rows that go through a panel together in vector registers.
 inline constexpr int kTileRows = 8;
 /// Inputs are padded with zeros to whole blocks, and a quantised block shares one scale.
 inline constexpr int kInputBlock = CodedBlock::kSize;
-inline constexpr int kMaxHeadSize = 512;
+inline constexpr int kMaxHeadSize = 576;
 /// Attention is summed in runs of this many positions, counted from the sequence's start.
 inline constexpr int kSegmentTokens = 256;
 
@@ -35,23 +35,37 @@ constexpr int panel_index(int term, int column, int pack) {
 /// A panel of one of GGUF's formats: the scales that groups of blocks share, and then the blocks.
 ///
 /// A block has 8 steps of 4 codes for each column. Codes of 8 bits take a step each. Narrower codes
-/// lie two steps together, as low and high nibbles, with any further bits after all the nibbles.
-/// Then come the columns' scales and minima: f16, exponents, or multiples of the group's.
+/// lie two or four steps together, from the low bits up, with any further bits after all of those.
+/// Then come the columns' scales and minima: f16, exponents, or multiples of the group's. Where
+/// each half has a minimum, it is the high nibble of the half's multiplier.
+///
+/// With a codebook, the steps hold the low bytes of the entries, and one more step has the signs:
+/// that of step s is bit s / 2 of nibble s % 2. A byte for each column has the entries' further
+/// bits, if there are any, and another the halves' multipliers 2n + 1, as nibbles n.
 struct BlockLayout {
   static constexpr int kSteps = kInputBlock / 4;
   static constexpr int kStepBytes = kPanelWidth * 4;
 
-  int high_bits;
+  int low_bits;   ///< How many of a code's lie together.
+  int high_bits;  ///< Or the signs.
+  int high_entries;
+  int scale_bytes;  ///< Of one column's scale or multiplier.
   int scales;
   int minima;
   int size;
   int group_size;
 
   constexpr explicit BlockLayout(const ElementFormat& format)
-      : high_bits(kStepBytes * (format.bits == 8 ? 8 : 4)),
-        scales(kStepBytes * format.bits),
-        minima(scales + kPanelWidth * format.scale_bytes()),
-        size(minima + (format.minimum ? kPanelWidth * (format.multipliers > 0 ? 1 : 2) : 0)),
+      : low_bits(format.bits == 8   ? 8
+                 : format.bits >= 4 ? 4
+                                    : 2),
+        high_bits(kStepBytes * (format.codebook > 0 ? format.entries() / 4 : low_bits)),
+        high_entries(high_bits + kStepBytes * (format.codebook > 0 ? 1 : format.bits - low_bits)),
+        scale_bytes(format.multipliers > 0 || format.has_exponent() ? 1 : 2),
+        scales(high_entries + (format.codebook > 256 ? kPanelWidth : 0)),
+        minima(scales + kPanelWidth * scale_bytes *
+                            (format.multipliers == 2 && format.codebook == 0 ? 2 : 1)),
+        size(minima + (format.minima() == 1 ? kPanelWidth * scale_bytes : 0)),
         group_size(format.multipliers > 0 ? 2 * kPanelWidth * (format.minimum ? 2 : 1) : 0) {}
 
   constexpr std::size_t first_block(std::size_t blocks) const {
@@ -63,16 +77,22 @@ struct BlockLayout {
 };
 
 /// One block of a tile of quantised input rows.
-struct alignas(64) InputBlock {
+template <int kRows>
+struct alignas(64) InputBlockOf {
   /// Codes are unsigned, as vpdpbusd wants them. The largest bias that makes them so is this.
   static constexpr int kBias = 128;
 
-  std::int8_t values[kTileRows][kInputBlock];
-  float scales[kTileRows];
-  std::int32_t offsets[kTileRows];             ///< What cancels that bias: -128 times the sum.
-  std::int32_t first_half_offsets[kTileRows];  ///< The same for the first 16 values.
-  float totals[kTileRows];                     ///< The sum times the scale.
+  std::int8_t values[kRows][kInputBlock];
+  float scales[kRows];
+  std::int32_t offsets[kRows];             ///< What cancels that bias: -128 times the sum.
+  std::int32_t first_half_offsets[kRows];  ///< The same for the first 16 values.
+  float totals[3][kRows];                  ///< The sum times the scale, and then each half's.
+
+  /// What multiplies the minimum of a run, where a block has so many minima.
+  float total(int minima, int run, int row) const { return totals[minima == 1 ? 0 : 1 + run][row]; }
 };
+
+using InputBlock = InputBlockOf<kTileRows>;
 
 /// At q8, each token has a scale for its key and one for its value.
 struct KvScales {

@@ -44,7 +44,7 @@ std::vector<std::byte> as_q8_0(std::span<const float> values) {
 /// As fine as the base, but never below 8 bits.
 WeightType down_type(const CpuMatrix& base, const Kernels& kernels) {
   const auto takes_inputs_of = [&](ElementType type) {
-    return base.kernels().prepare == kernels.of(type).prepare;
+    return base.kernels().few_rows.prepare == kernels.of(type).few_rows.prepare;
   };
   if (takes_inputs_of(ElementType::f32) || takes_inputs_of(ElementType::f16))
     return WeightType::f32;
@@ -70,8 +70,10 @@ CpuLowRank::CpuLowRank(const CpuMatrix& base, const LowRankFactors& factors, con
   // q4 and q8 round inputs alike. Some instruction sets add to a tile for one, which then is
   // larger.
   const bool q4_has_q8_tiles =
-      &base.kernels() == &kernels.q4 && kernels.q4.tile_bytes(1) == kernels.q8.tile_bytes(1);
-  shares_tiles_ = q4_has_q8_tiles || base.kernels().prepare == down_->kernels().prepare;
+      &base.kernels() == &kernels.q4 &&
+      kernels.q4.few_rows.tile_bytes(1) == kernels.q8.few_rows.tile_bytes(1);
+  shares_tiles_ =
+      q4_has_q8_tiles || base.kernels().few_rows.prepare == down_->kernels().few_rows.prepare;
   add_terms_ = type == WeightType::f32 ? kernels.add_f32_terms : kernels.add_bf16_terms;
   pack_up(base, factors, type == WeightType::f32, arena);
 }
@@ -81,8 +83,11 @@ void CpuLowRank::pack_up(const CpuMatrix& base, const LowRankFactors& factors, b
   const std::size_t rank = factors.rank;
   const std::size_t outputs = factors.up.size() / rank / (base.gated() ? 2 : 1);
   const auto weight = [&](std::size_t strip, int column, int term) {
-    const std::size_t tensor = base.gated() ? strip % 2 : 0;
-    const std::size_t output = (base.gated() ? strip / 2 : strip) * kLanes + column;
+    // Gate and up take turns, by strips or by whole panels.
+    const std::size_t turn = base.is_paired() ? kPanelVectors : 1;
+    const std::size_t tensor = base.gated() ? strip / turn % 2 : 0;
+    const std::size_t own = base.gated() ? strip / (2 * turn) * turn + strip % turn : strip;
+    const std::size_t output = own * kLanes + column;
     return output < outputs ? factors.up[(tensor * outputs + output) * rank + term] : 0.0F;
   };
   const auto is_unused = [&](std::size_t strip, int term) {
@@ -94,7 +99,8 @@ void CpuLowRank::pack_up(const CpuMatrix& base, const LowRankFactors& factors, b
 
   const std::size_t size = as_f32 ? sizeof(float) : sizeof(std::uint16_t);
   std::size_t bytes = 0;
-  for (int strip = 0; strip < kPanelVectors * base.panels(); ++strip) {
+  const int panels = base.panels() * (base.is_paired() ? 2 : 1);
+  for (int strip = 0; strip < kPanelVectors * panels; ++strip) {
     int first = 0;
     int end = factors.rank;
     while (first < end && is_unused(strip, first)) ++first;
@@ -151,10 +157,11 @@ void LowRankRows::list_tasks() {
   tasks_.clear();
   int most_panels = 0;
   for (auto row = adapters_.begin(); row != adapters_.end(); ++row) {
-    const int tile = static_cast<int>(row - adapters_.begin()) / kTileRows;
-    if (*row == nullptr || std::find(adapters_.begin() + tile * kTileRows, row, *row) != row)
-      continue;
+    if (*row == nullptr) continue;
     const auto* const adapter = static_cast<const CpuLowRank*>(*row);
+    const int tile_rows = kernels_of(*adapter).tile_rows;
+    const int tile = static_cast<int>(row - adapters_.begin()) / tile_rows;
+    if (std::find(adapters_.begin() + tile * tile_rows, row, *row) != row) continue;
     most_panels = std::max(most_panels, adapter->down().panels());
     for (int panel = 0; panel < adapter->down().panels(); ++panel) {
       tasks_.push_back({adapter, tile, panel});
@@ -166,18 +173,18 @@ void LowRankRows::list_tasks() {
 
 void LowRankRows::run(const Task& task, const std::byte* tiles) const {
   const CpuMatrix& down = task.adapter->down();
-  const int first = task.tile * kTileRows;
-  int rows = std::min(kTileRows, static_cast<int>(adapters_.size()) - first);
+  const ProductKernels& kernels = kernels_of(*task.adapter);
+  const int first = task.tile * kernels.tile_rows;
+  int rows = std::min(kernels.tile_rows, static_cast<int>(adapters_.size()) - first);
   while (adapters_[first + rows - 1] != task.adapter) --rows;
-  alignas(kLineBytes) float sums[kTileRows][kPanelWidth];
-  const auto [kernels, weights] = down.panel(task.panel);
-  kernels->multiply({.tiles = tiles + ProjectionTasks::tiles_bytes(down, first),
-                     .rows = rows,
-                     .blocks = down.blocks(),
-                     .panel = weights,
-                     .epilogue = Epilogue::store,
-                     .output = sums[0],
-                     .output_stride = kPanelWidth});
+  alignas(kLineBytes) float sums[kProductRows][kPanelWidth];
+  kernels.multiply({.tiles = tiles + task.tile * kernels.tile_bytes(down.blocks()),
+                    .rows = rows,
+                    .blocks = down.blocks(),
+                    .panel = down.panel(task.panel).weights,
+                    .epilogue = Epilogue::store,
+                    .output = sums[0],
+                    .output_stride = kPanelWidth});
   for (int row = 0; row < rows; ++row) {
     if (adapters_[first + row] != task.adapter) continue;
     std::ranges::copy(sums[row], narrowed_ + (first + row) * stride_ + task.panel * kPanelWidth);

@@ -58,6 +58,9 @@ class LowRankRows {
     int panel;
   };
 
+  const ProductKernels& kernels_of(const CpuLowRank& adapter) const {
+    return adapter.down().kernels().for_rows(static_cast<int>(adapters_.size()));
+  }
   void list_tasks();
   void run(const Task& task, const std::byte* tiles) const;
 

@@ -36,11 +36,12 @@ std::pair<const TensorView&, std::size_t> locate(std::span<const TensorView> ten
   return {*tensor, row};
 }
 
-void widen_row(const Kernels& kernels, ElementType type, const std::byte* row, int inputs,
-               float* weights) {
-  const int quick = is_quantised(type) ? 0 : inputs / kLanes * kLanes;
-  kernels.widen(type, row, quick, weights);
-  read_floats(type, row + stored_bytes(type, quick), inputs - quick, weights + quick);
+void widen_row(const Kernels& kernels, const TensorView& tensor, std::size_t row, float* weights) {
+  const auto inputs = static_cast<int>(tensor.shape[1]);
+  const bool is_float = !is_quantised(tensor.type) && tensor.type != ElementType::fp8;
+  const int quick = is_float ? inputs / kLanes * kLanes : 0;
+  kernels.widen(tensor.type, tensor.row(row), quick, weights);
+  read_floats(tensor, tensor.stored_row(row) * inputs + quick, inputs - quick, weights + quick);
 }
 
 }  // namespace
@@ -63,7 +64,9 @@ std::size_t CpuMatrix::bytes(int outputs, int inputs, WeightType type, const Ker
 
 CpuMatrix::CpuMatrix(std::span<const TensorView> tensors, Fusion fusion, WeightType type,
                      const Kernels& kernels, ThreadPool& threads, WeightArena& arena)
-    : gated_(fusion == Fusion::gated), inputs_(static_cast<int>(tensors[0].shape[1])) {
+    : gated_(fusion == Fusion::gated),
+      paired_(gated_ && type == WeightType::stored && tensors[0].type != tensors[1].type),
+      inputs_(static_cast<int>(tensors[0].shape[1])) {
   if (type == WeightType::stored && !can_fuse_as_stored(tensors, fusion)) {
     fail(ErrorKind::bad_model, "tensors of these types cannot be fused as they are stored");
   }
@@ -72,9 +75,13 @@ CpuMatrix::CpuMatrix(std::span<const TensorView> tensors, Fusion fusion, WeightT
     outputs += static_cast<int>(tensor.shape[0]);
   }
   std::size_t bytes = 0;
+  const int parts = paired_ ? 2 : 1;
   for (int first = 0; first < outputs; first += panel_outputs()) {
-    panels_.push_back({&kernels_for(type, locate(tensors, first).first.type, kernels), nullptr});
-    bytes += panels_.back().kernels->panel_bytes(blocks());
+    for (int part = 0; part < parts; ++part) {
+      const ElementType stored = locate(tensors, part * outputs + first).first.type;
+      panels_.push_back({&kernels_for(type, stored, kernels), nullptr});
+      bytes += panels_.back().kernels->panel_bytes(blocks());
+    }
   }
   memory_ = arena.take(bytes);
   std::byte* next = memory_.get();
@@ -83,16 +90,17 @@ CpuMatrix::CpuMatrix(std::span<const TensorView> tensors, Fusion fusion, WeightT
 
   // The columns past the last output keep a scale of 0, or weights of 0.
   const CpuRows buffers(threads.size(), inputs_);
-  threads.run(panels(), [&](int index, int thread) {
+  threads.run(parts * panels(), [&](int index, int thread) {
     const Panel panel = panels_[index];
     for (int column = 0; column < kPanelWidth; ++column) {
-      const int output = index * panel_outputs() + column % panel_outputs();
+      const int output = index / parts * panel_outputs() + column % panel_outputs();
       if (output >= outputs) continue;
-      const auto [tensor, row] = locate(tensors, column / panel_outputs() * outputs + output);
+      const int part = index % parts + column / panel_outputs();
+      const auto [tensor, row] = locate(tensors, part * outputs + output);
       if (panel.kernels->pack == nullptr) {
         repack_column(tensor.type, tensor.row(row), blocks(), panel.weights, column);
       } else {
-        widen_row(kernels, tensor.type, tensor.row(row), inputs_, buffers.row(thread));
+        widen_row(kernels, tensor, row, buffers.row(thread));
         panel.kernels->pack(buffers.row(thread), blocks(), panel.weights, column);
       }
     }

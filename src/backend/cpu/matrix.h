@@ -43,8 +43,11 @@ class CpuMatrix : public Matrix {
   bool gated() const { return gated_; }
   int inputs() const { return inputs_; }
   int blocks() const { return divide_up(inputs_, kInputBlock); }
-  int panels() const { return static_cast<int>(panels_.size()); }
-  int panel_outputs() const { return gated_ ? kLanes : kPanelWidth; }
+  /// Whether its gate and its up differ in type. They then have panels of their own, in turn.
+  bool is_paired() const { return paired_; }
+  /// A pair counts as one.
+  int panels() const { return static_cast<int>(panels_.size()) / (paired_ ? 2 : 1); }
+  int panel_outputs() const { return gated_ && !paired_ ? kLanes : kPanelWidth; }
   Panel panel(int index) const { return panels_[index]; }
 
   /// One output's weights, as the products see them, up to the end of a block.
@@ -52,6 +55,7 @@ class CpuMatrix : public Matrix {
 
  private:
   bool gated_;
+  bool paired_ = false;
   int inputs_;
   std::vector<Panel> panels_;
   std::shared_ptr<std::byte> memory_;

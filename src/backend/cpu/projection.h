@@ -18,7 +18,14 @@ class ProjectionTasks {
   /// What `tiles` must hold.
   static std::size_t tiles_bytes(const Matrix& weights, int rows);
 
-  int tiles() const { return divide_up(projection_.rows, kTileRows); }
+  /// Makes it read and write from these columns on.
+  void shift_columns(int input, int output) {
+    input_column_ = input;
+    output_column_ = output;
+  }
+
+  int tile_rows() const { return tile_rows_; }
+  int tiles() const { return divide_up(projection_.rows, tile_rows_); }
   /// A tile may be shared among several threads, as parts.
   void prepare(int tile, int part = 0, int parts = 1) const;
 
@@ -30,7 +37,10 @@ class ProjectionTasks {
  private:
   Projection projection_;
   int first_row_;
+  int input_column_ = 0;
+  int output_column_ = 0;
   std::byte* tiles_;
+  int tile_rows_;
   std::size_t tile_bytes_;
   int groups_;  ///< Of rows. A product is one group and one panel.
 };

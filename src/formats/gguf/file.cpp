@@ -75,6 +75,10 @@ double number_at(std::uint32_t type, const char* bytes) {
   }
 }
 
+struct CutShort : Error {
+  using Error::Error;
+};
+
 void check_signature(std::string_view bytes, const std::string& name) {
   if (bytes.starts_with("version https://git-lfs")) {
     fail(ErrorKind::bad_model, "{} is a Git LFS pointer, not the model: run `git lfs pull`", name);
@@ -99,9 +103,11 @@ class File::Cursor {
 
   std::string_view take(std::uint64_t size) {
     if (size > bytes_.size() - position_) {
-      fail(ErrorKind::bad_model,
-           "{} is cut short or damaged: it calls for {} bytes at offset {}, and has {} in all",
-           name_, size, position_, bytes_.size());
+      throw CutShort(
+          ErrorKind::bad_model,
+          fmt::format(
+              "{} is cut short or damaged: it calls for {} bytes at offset {}, and has {} in all",
+              name_, size, position_, bytes_.size()));
     }
     position_ += size;
     return since(position_ - size);
@@ -173,7 +179,18 @@ std::string printable(std::string_view bytes) {
   return bytes.size() > kMaxLength ? line + "..." : line;
 }
 
-File::File(const std::filesystem::path& path) : name_(path), file_(path) {
+File::File(const std::filesystem::path& path) : File(path, path, /*with_data=*/true) {}
+
+std::optional<File> File::from_start(const std::filesystem::path& start, std::string name) {
+  try {
+    return File(start, std::move(name), /*with_data=*/false);
+  } catch (const CutShort&) {
+    return std::nullopt;
+  }
+}
+
+File::File(const std::filesystem::path& path, std::string name, bool with_data)
+    : name_(std::move(name)), file_(path) {
   const std::string_view bytes(reinterpret_cast<const char*>(file_.bytes().data()),
                                file_.bytes().size());
   check_signature(bytes, name_);
@@ -190,7 +207,7 @@ File::File(const std::filesystem::path& path) : name_(path), file_(path) {
       fail(ErrorKind::bad_model, "{} has the key {} twice", name_, printable(key));
     }
   }
-  read_tensors(cursor, tensors);
+  read_tensors(cursor, tensors, with_data);
 }
 
 File::Value File::read_value(Cursor& cursor, std::string_view key) const {
@@ -214,7 +231,7 @@ File::Value File::read_value(Cursor& cursor, std::string_view key) const {
   return value;
 }
 
-void File::read_tensors(Cursor& cursor, std::uint64_t count) {
+void File::read_tensors(Cursor& cursor, std::uint64_t count, bool with_data) {
   std::multimap<std::uint64_t, std::string_view> by_offset;
   for (; count > 0; --count) {
     const std::string_view name = cursor.take_string();
@@ -226,7 +243,7 @@ void File::read_tensors(Cursor& cursor, std::uint64_t count) {
       fail(ErrorKind::bad_model, "{} has the tensor {} twice", name_, printable(name));
     }
   }
-  if (by_offset.empty()) return;
+  if (by_offset.empty() || !with_data) return;
 
   const std::uint64_t alignment = integer("general.alignment", 1, kMaxAlignment).value_or(32);
   const auto skip_padding = [&] {
@@ -340,8 +357,9 @@ const TensorView& File::view_of(std::string_view tensor) const {
   std::vector<std::string_view> supported;
   for (const ElementFormat& format : kElementFormats) supported.push_back(format.name);
   fail(ErrorKind::bad_model,
-       "{}: tensor {} has the type {}, which is not supported (supported: {})", name_,
-       printable(tensor), type_name(found.type_id), fmt::join(supported, ", "));
+       "{}: tensor {} has the type {}, which is not supported; take another quantisation, such as "
+       "Q4_K_M (supported: {})",
+       name_, printable(tensor), type_name(found.type_id), fmt::join(supported, ", "));
 }
 
 }  // namespace paceline::gguf

@@ -10,6 +10,7 @@
 
 #include "base/tensor_view.h"
 #include "support/files.h"
+#include "support/mapped_file.h"
 
 namespace paceline::gguf {
 
@@ -36,6 +37,11 @@ class File {
   /// Checks that every value and tensor lies inside the file, so that reading one cannot fault.
   explicit File(const std::filesystem::path& path);
 
+  /// Reads the two lists from the start of a file, and leaves the tensors without data. None if the
+  /// lists are not all there yet.
+  static std::optional<File> from_start(const std::filesystem::path& start, std::string name);
+
+  void require_intact() const { file_.require_intact(); }
   const std::string& name() const { return name_; }
   /// Throws for a later part of a split model, which holds no metadata.
   void require_first_part() const;
@@ -65,8 +71,10 @@ class File {
     std::string_view bytes;
   };
 
+  File(const std::filesystem::path& path, std::string name, bool with_data);
+
   Value read_value(Cursor& cursor, std::string_view key) const;
-  void read_tensors(Cursor& cursor, std::uint64_t count);
+  void read_tensors(Cursor& cursor, std::uint64_t count, bool with_data);
   const Value* find(std::string_view key) const;
 
   std::string name_;

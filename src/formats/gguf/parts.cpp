@@ -13,6 +13,19 @@ Parts::Parts(const std::filesystem::path& first) {
   if (const int count = head.integer("split.count", 0, kMost).value_or(1); count > 1) {
     open_others(first, count);
   }
+  list_tensors();
+  const auto found = static_cast<int>(tensors_.size());
+  if (head.integer("split.tensors.count", 0, kMost).value_or(found) != found) {
+    head.refuse("split.tensors.count", fmt::format("{}, which its parts hold", found));
+  }
+}
+
+Parts::Parts(File only) {
+  files_.push_back(std::move(only));
+  list_tensors();
+}
+
+void Parts::list_tensors() {
   for (const File& file : files_) {
     for (const auto& [name, tensor] : file.tensors()) {
       if (tensors_.emplace(name, file.view_of(name)).second) continue;
@@ -20,10 +33,10 @@ Parts::Parts(const std::filesystem::path& first) {
            printable(name));
     }
   }
-  const auto found = static_cast<int>(tensors_.size());
-  if (head.integer("split.tensors.count", 0, kMost).value_or(found) != found) {
-    head.refuse("split.tensors.count", fmt::format("{}, which its parts hold", found));
-  }
+}
+
+void Parts::require_intact() const {
+  for (const File& file : files_) file.require_intact();
 }
 
 std::optional<TensorView> Parts::find(const std::string& tensor) const {

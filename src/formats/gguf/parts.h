@@ -15,6 +15,8 @@ class Parts final : public Checkpoint {
  public:
   /// Finds the other parts beside the first. Throws for a tensor of a type that cannot be run.
   explicit Parts(const std::filesystem::path& first);
+  /// One file on its own.
+  explicit Parts(File only);
 
   /// Holds the metadata.
   const File& first() const { return files_.front(); }
@@ -24,8 +26,10 @@ class Parts final : public Checkpoint {
   std::optional<TensorView> find(const std::string& tensor) const override;
   /// A GGUF holds one model and no more, so any tensor that is left over would make it run wrongly.
   void refuse_others(FunctionRef<bool(const std::string& tensor)> is_known) const override;
+  void require_intact() const override;
 
  private:
+  void list_tensors();
   void open_others(const std::filesystem::path& first, int count);
 
   std::deque<File> files_;

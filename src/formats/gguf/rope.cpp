@@ -13,8 +13,9 @@ namespace {
 std::vector<float> frequency_divisors(const Parts& model, const std::string& name, int pairs) {
   const std::optional<TensorView> tensor = model.find(name);
   if (!tensor) return {};
-  std::vector<float> divisors(pairs);
-  if (tensor->shape == std::vector<std::int64_t>{pairs}) {
+  // While a file is being fetched, its settings are only checked.
+  std::vector<float> divisors(pairs, tensor->data == nullptr ? 1 : 0);
+  if (tensor->data != nullptr && tensor->shape == std::vector<std::int64_t>{pairs}) {
     read_floats(*tensor, 0, divisors.size(), divisors.data());
   }
   if (!std::ranges::all_of(divisors, [](float divisor) { return divisor >= kLeastFactor; })) {
@@ -73,6 +74,11 @@ RopeConfig read_rope(const Parts& model, const std::string& prefix, int head_siz
     rope.high_frequency_factor = factor("scaling.yarn_beta_fast", 32);
     rope.whole_pairs = file.boolean(key("scaling.yarn_truncate")).value_or(true);
     rope.magnitude *= given_magnitude(factor("scaling.yarn_attn_factor", 0), rope.factor);
+    // These two are Ministral's mscale_all_dim and llama_4_scaling_beta.
+    rope.magnitude /= yarn_magnitude(
+        rope.factor, file.number(key("scaling.yarn_log_multiplier"), 0, kMostFactor).value_or(0));
+    rope.query_growth =
+        file.number(prefix + "attention.temperature_scale", 0, kMostFactor).value_or(0);
   } else if (type == "linear" || type == "none") {
     if (rope.factor != 1) rope.scaling = RopeConfig::Scaling::linear;
   } else {

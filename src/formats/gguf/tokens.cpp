@@ -67,6 +67,10 @@ GenerationConfig read_generation_config(const File& file) {
   if (std::ranges::count(tokens, "<|return|>", &Token::spelling) > 0) {
     std::erase_if(config.eos_tokens, [&](TokenId id) { return tokens[id].spelling == "<|end|>"; });
   }
+  for (const double id : file.numbers("tokenizer.ggml.suppress_tokens")) {
+    if (id >= 0 && id < static_cast<double>(tokens.size()))
+      config.suppressed_tokens.push_back(static_cast<TokenId>(id));
+  }
   config.temperature = file.number("general.sampling.temp", 0, 1e6);
   config.top_k = file.integer("general.sampling.top_k", -1, std::numeric_limits<int>::max());
   config.top_p = file.number("general.sampling.top_p", 0, 1);

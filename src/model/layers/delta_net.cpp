@@ -1,24 +1,9 @@
 #include "model/layers/delta_net.h"
 
-#include <utility>
-
-#include "backend/portable_math.h"
-#include "model/forward.h"
+#include "model/layers/causal_convolution.h"
 
 namespace paceline {
 namespace {
-
-/// From channel by channel to tap by tap.
-void transpose_taps(std::vector<float>& weights, std::size_t taps) {
-  const std::vector<float> stored = weights;
-  const std::size_t channels = stored.size() / taps;
-  for (std::size_t i = 0; i < stored.size(); ++i)
-    weights[i % taps * channels + i / taps] = stored[i];
-}
-
-void to_decay(std::vector<float>& logarithms) {
-  for (float& value : logarithms) value = -static_cast<float>(portable_exp(value));
-}
 
 class DeltaNet final : public Block {
  public:
@@ -26,14 +11,11 @@ class DeltaNet final : public Block {
       : spec_(spec),
         keys_(spec.key_heads * spec.key_size),
         values_(spec.value_heads * spec.value_size),
-        channels_(2 * keys_ + values_) {
-    declare.need(Feature::recurrence);
+        channels_(2 * keys_ + values_),
+        convolution_({{"linear_attn.conv1d.weight", "ssm_conv1d.weight"}, {}, channels_, spec.taps},
+                     declare) {
     declare_inputs(declare);
-    taps_ =
-        declare.vector({"linear_attn.conv1d.weight", "ssm_conv1d.weight"}, {channels_, spec.taps},
-                       [taps = spec.taps](auto& weights) { transpose_taps(weights, taps); });
-    decay_ = declare.vector({"linear_attn.A_log", "ssm_a"}, {spec.value_heads},
-                            declare.is_gguf() ? nullptr : to_decay);
+    decay_ = declare_decay(declare, "linear_attn", spec.value_heads);
     bias_ = declare.vector({"linear_attn.dt_bias", "ssm_dt.bias"}, {spec.value_heads});
     // Unlike the model's other norms, it has no offset.
     norm_ = declare.vector({"linear_attn.norm.weight", "ssm_norm.weight"}, {spec.value_size});
@@ -43,7 +25,6 @@ class DeltaNet final : public Block {
     projected_ = declare.rows({"heads", channels_ + values_});
     rates_ = declare.rows({"rates", 2 * spec.value_heads});
     convolved_ = declare.rows({"convolved", channels_});
-    earlier_inputs_ = declare.state({spec.taps - 1, channels_});
     memory_ = declare.state({spec.value_heads * spec.key_size, spec.value_size});
     logs_ = {declare.log(projected_, channels_), declare.log(rates_, 2 * spec.value_heads)};
   }
@@ -94,11 +75,7 @@ class DeltaNet final : public Block {
   }
 
   void advance(Forward& forward, Rows* output) const {
-    forward.backend().convolve(forward.pass(), {.input = forward[projected_],
-                                                .weights = forward[taps_],
-                                                .taps = spec_.taps,
-                                                .state = forward[earlier_inputs_],
-                                                .output = forward[convolved_]});
+    convolution_.run(forward, projected_, convolved_);
     forward.backend().run_delta_rule(forward.pass(), {.key_heads = spec_.key_heads,
                                                       .value_heads = spec_.value_heads,
                                                       .key_size = spec_.key_size,
@@ -120,9 +97,9 @@ class DeltaNet final : public Block {
   int keys_;
   int values_;
   int channels_;
+  CausalConvolution convolution_;
   Linear project_heads_;
   Linear project_rates_;
-  VectorId taps_;
   VectorId decay_;
   VectorId bias_;
   VectorId norm_;
@@ -130,7 +107,6 @@ class DeltaNet final : public Block {
   RowsId projected_;
   RowsId rates_;
   RowsId convolved_;
-  StateId earlier_inputs_;
   StateId memory_;
   std::array<GuessLog, 2> logs_;
 };

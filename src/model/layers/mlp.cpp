@@ -11,8 +11,13 @@ class Mlp final : public Block {
     const Parts apart = {{{"mlp.gate_proj.weight", "ffn_gate.weight"}, spec.size},
                          {{"mlp.up_proj.weight", "ffn_up.weight"}, spec.size}};
     const Parts fused = {{{"mlp.gate_up_proj.weight", "ffn_up.weight"}, 2 * spec.size}};
-    gate_up_ = declare.linear(spec.fused ? fused : apart, declare.hidden_size(), spec.bias,
-                              {.fusion = Fusion::gated, .adaptable = true});
+    if (spec.gate == Gate::squared_relu) {
+      declare.need(Feature::squared_relu);
+      gate_up_ = declare.linear({apart[1]}, declare.hidden_size(), spec.bias, {.adaptable = true});
+    } else {
+      gate_up_ = declare.linear(spec.fused ? fused : apart, declare.hidden_size(), spec.bias,
+                                {.fusion = Fusion::gated, .adaptable = true});
+    }
 
     // The first and the last layers write the residual's few huge values, and take them away.
     const int layers = declare.layers();

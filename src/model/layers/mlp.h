@@ -11,7 +11,7 @@ struct MlpSpec {
   bool fused = false;  ///< Whether one tensor is both gate and up.
 };
 
-/// The dense feed-forward: down(f(gate x) * up x).
+/// The dense feed-forward: down(f(gate x) * up x), or with the squared ReLU down(f(up x)).
 BlockMaker mlp(const MlpSpec& spec);
 
 }  // namespace paceline

@@ -109,6 +109,12 @@ inline Ints look_up(const std::uint8_t* table, Ints indices) {
   return {_mm256_shuffle_epi8(twice, indices.low), _mm256_shuffle_epi8(twice, indices.high)};
 }
 
+inline Ints look_up_words(const std::uint32_t* table, Ints indices) {
+  const auto* const words = reinterpret_cast<const int*>(table);
+  return {_mm256_i32gather_epi32(words, indices.low, 4),
+          _mm256_i32gather_epi32(words, indices.high, 4)};
+}
+
 /// Integer sums may be regrouped, and g++ then spills the terms. The empty assembly forbids that.
 inline __m256i in_order(__m256i total) {
   asm("" : "+x"(total));

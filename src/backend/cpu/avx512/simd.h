@@ -53,6 +53,10 @@ inline Ints look_up(const std::uint8_t* table, Ints indices) {
   return {_mm512_shuffle_epi8(_mm512_broadcast_i32x4(_mm_loadu_epi8(table)), indices.lanes)};
 }
 
+inline Ints look_up_words(const std::uint32_t* table, Ints indices) {
+  return {_mm512_i32gather_epi32(indices.lanes, table, 4)};
+}
+
 /// Integer sums may be regrouped, and g++ then spills the terms. The empty assembly forbids that.
 inline Ints in_order(__m512i total) {
   asm("" : "+v"(total));

@@ -1,7 +1,8 @@
 #pragma once
 
-// The generic kernels, compiled for AVX-512. Two files use them, because g++ allocates registers
-// worse with both sets in one. They share inline functions, so they must share these features.
+// The generic kernels, compiled for AVX-512. Each set that builds on them has its own file, because
+// g++ allocates registers worse with several in one. They share inline functions, so they must
+// share these features.
 
 // g++ 12 warns about the values that its own intrinsics leave undefined on purpose.
 #pragma GCC diagnostic ignored "-Wuninitialized"
@@ -13,7 +14,9 @@
 
 #include "backend/cpu/generic/prelude.h"
 
-PACELINE_TARGET("avx512f,avx512bw,avx512dq,avx512vl,fma,f16c")
+#define PACELINE_AVX512 "avx512f,avx512bw,avx512dq,avx512vl,fma,f16c"
+
+PACELINE_TARGET(PACELINE_AVX512)
 
 #include "backend/cpu/avx512/simd.h"
 #include "backend/cpu/avx512/vnni.h"

@@ -3,86 +3,32 @@
 #include "backend/cpu/generic/byte_inputs.h"
 #include "backend/cpu/generic/matrix_product.h"
 #include "backend/cpu/generic/panel_product.h"
+#include "backend/cpu/generic/unpacked_blocks.h"
 
 namespace paceline::cpu {
 
-template <CodeTable kTable>
-inline constexpr auto kBiasedTable = [] {
-  std::array<std::uint8_t, 16> table{};
-  for (std::size_t i = 0; i < table.size(); ++i)
-    table[i] = values_of(kTable)[i] + InputBlock::kBias;
-  return table;
-}();
-
-/// GGUF's formats times inputs quantised to bytes. Codes are unpacked without loss, so a block's
-/// sum is an exact integer, and blocks are added as floats from first to last.
-template <class F, template <int> class AnyQuads, ElementType kType>
-struct BlockMatrix : ByteInputs<F> {
+/// GGUF's formats times inputs quantised to bytes. Codes are unpacked without loss, so a run's sum
+/// is an exact integer, and runs are added as floats from first to last.
+template <class F, template <int> class AnyQuads, class Reader>
+struct BlockProduct {
   using I = typename F::Int;
   using Job = TileProduct;
-  static constexpr ElementFormat kFormat = format_of(kType);
-  static constexpr BlockLayout kLayout = BlockLayout(kFormat);
-  using Quads = AnyQuads<kFormat.has_table() ? 8 : kFormat.bits>;
+  static constexpr BlockKind kKind = Reader::kKind;
+  using Quads = AnyQuads<kKind.bits>;
 
   /// There are many formats, and half the kernels will do.
   static constexpr int kRowStep = 2;
-  /// The runs of steps that have a scale of their own.
-  static constexpr int kRuns = std::max(1, kFormat.multipliers);
-  static constexpr int kRunSteps = BlockLayout::kSteps / kRuns;
-  static constexpr int kLines = divide_up(kLayout.size, 64);
-
-  static std::size_t panel_bytes(int blocks) { return kLayout.panel_bytes(blocks); }
-
-  static constexpr auto pack = nullptr;
-  static void unpack(const std::byte* panel, int blocks, int column, float* weights) {
-    unpack_column(kType, panel, blocks, column, weights);
-  }
-
-  static void multiply(const TileProduct& job, int rows) {
-    in_register_pieces<F, BlockMatrix>(job, rows);
-  }
-
-  /// One block of the panel, from a piece's first column on, and its inputs.
-  struct Cursor {
-    const std::byte* codes;
-    const std::byte* scales;
-    const std::byte* group;
-    const InputBlock* inputs;
-  };
-
-  [[gnu::always_inline]] static Quads load_quads(const std::byte* codes, int step) {
-    constexpr int kExtraBits = kFormat.bits - 4;
-    const I low = load_codes<I, kFormat.bits>(codes, step);
-    if constexpr (kFormat.has_table())
-      return Quads(look_up(kBiasedTable<kFormat.table>.data(), low));
-    if constexpr (kExtraBits % 4 == 0) return Quads(low);
-    const I high =
-        I::load(codes + kLayout.high_bits + step * kExtraBits / 8 * BlockLayout::kStepBytes);
-    const int bit = step * kExtraBits % 8;
-    const I mask = I::splat(kExtraBits == 1 ? 0x10101010 : 0x30303030);
-    return Quads(low | ((bit < 4 ? high << (4 - bit) : high >> (bit - 4)) & mask));
-  }
-
-  /// A block's scales or minima: `offset` says which in the block, and `shared` in the group.
-  static F load_scales(const Cursor& at, int vector, int offset, int shared) {
-    if constexpr (kFormat.has_exponent()) {
-      const I exponents = I::load_signed_bytes(at.scales + offset + vector * kLanes);
-      return as_floats((exponents & I::splat(0xff)) << 23) * F::splat(0.5F);
-    }
-    if constexpr (kFormat.multipliers == 0)
-      return F::load_f16(at.scales + offset + 2 * vector * kLanes);
-    return F::load_f16(at.group + 2 * (shared * kPanelWidth + vector * kLanes)) *
-           to_floats(I::load_signed_bytes(at.scales + offset + vector * kLanes));
-  }
+  static constexpr int kRunSteps = BlockLayout::kSteps / kKind.runs;
 
   /// What cancels the codes' bias in one run.
   static std::int32_t offset_of(const InputBlock& inputs, int row, int run) {
-    constexpr int kBias = kFormat.has_table() ? InputBlock::kBias : kFormat.bias;
-    const std::int32_t first = kRuns == 1 ? inputs.offsets[row] : inputs.first_half_offsets[row];
+    const std::int32_t first =
+        kKind.runs == 1 ? inputs.offsets[row] : inputs.first_half_offsets[row];
     // In 64 bits, because a borrowed row may hold anything.
     const auto offset =
         static_cast<std::int32_t>(run == 0 ? first : std::int64_t{inputs.offsets[row]} - first);
-    return kBias == 0 ? 0 : offset >> std::countr_zero(0U + InputBlock::kBias / std::max(kBias, 1));
+    constexpr int kShift = std::countr_zero(0U + InputBlock::kBias / std::max(kKind.bias, 1));
+    return kKind.bias == 0 ? 0 : offset >> kShift;
   }
 
   template <int kRows, int kVectors>
@@ -93,65 +39,114 @@ struct BlockMatrix : ByteInputs<F> {
     // The integer sums take up the registers, so these stay in the first-level cache.
     float* const totals = job.sums[row] + column;
 
-    const std::byte* const panel = job.panel;
-    const std::byte* block = panel + kLayout.first_block(job.blocks);
+    Reader reader(job.panel, job.blocks, column);
     const auto* inputs = reinterpret_cast<const InputBlock*>(job.tile);
-    Prefetcher ahead = job.lookahead->take(kRows * kVectors, job.blocks * kLines);
+    Prefetcher ahead = job.lookahead->take(kRows * kVectors, job.blocks * Reader::kLines);
 
-    for (int index = 0, blocks = job.blocks; index < blocks; ++index) {
-      const Cursor at = {block + 4 * column, block + kFormat.scale_bytes() / kRuns * column,
-                         panel + index / CodedBlock::kGroup * kLayout.group_size + 2 * column,
-                         inputs};
+    for (const InputBlock* const end = inputs + job.blocks; inputs != end;
+         ++inputs, reader.next()) {
       PACELINE_UNROLL
-      for (int run = 0; run < kRuns; ++run) {
+      for (int run = 0; run < kKind.runs; ++run) {
         I sums[kRows][kVectors];
         PACELINE_UNROLL
         for (int i = 0; i < kRows * kVectors; ++i) {
           sums[i / kVectors][i % kVectors] =
               Quads::start(offset_of(*inputs, row + i / kVectors, run));
         }
+        I kept[kVectors] = {};
         PACELINE_UNROLL
         for (int step = run * kRunSteps; step < (run + 1) * kRunSteps; ++step) {
-          ahead.fetch_for_step<kLines>(step);
-          add_step(sums, at, row, step);
+          ahead.fetch_for_step<Reader::kLines>(step);
+          const std::int8_t* const values =
+              reinterpret_cast<const std::int8_t*>(inputs) + row * kInputBlock + 4 * step;
+          PACELINE_UNROLL
+          for (int v = 0; v < kVectors; ++v) {
+            const Quads quads(reader.bytes(step, v, kept[v]));
+            PACELINE_UNROLL
+            for (int r = 0; r < kRows; ++r)
+              sums[r][v] = quads.dot(sums[r][v], values + r * kInputBlock);
+          }
         }
-        add_run(totals, sums, at, row, run);
-      }
-      block += kLayout.size;
-      ++inputs;
-    }
-  }
-
-  template <int kRows, int kVectors>
-  [[gnu::always_inline]] static void add_step(I (&sums)[kRows][kVectors], const Cursor& at, int row,
-                                              int step) {
-    PACELINE_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      const Quads quads = load_quads(at.codes + 4 * v * kLanes, step);
-      PACELINE_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        sums[r][v] = quads.dot(
-            sums[r][v], at.inputs->values[0] + row * kInputBlock + (r * kInputBlock + 4 * step));
+        add_run(totals, sums, reader, *inputs, row, run);
       }
     }
   }
 
   template <int kRows, int kVectors>
   [[gnu::always_inline]] static void add_run(float* totals, const I (&sums)[kRows][kVectors],
-                                             const Cursor& at, int row, int run) {
+                                             const Reader& reader, const InputBlock& inputs,
+                                             int row, int run) {
     PACELINE_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      const F scales = load_scales(at, v, kLayout.scales + run * kPanelWidth, 0);
-      const F minima = kFormat.minimum ? load_scales(at, v, kLayout.minima, 1) : scales;
+      const F scales = reader.scales(run, v);
+      const F minima = kKind.minima > 0 ? reader.minima(run, v) : scales;
       PACELINE_UNROLL
       for (int r = 0; r < kRows; ++r) {
         float* const total = totals + r * kPanelWidth + v * kLanes;
-        const I exact = Quads::finish(sums[r][v], offset_of(*at.inputs, row + r, run));
-        F x = fma(to_floats(exact), scales * F::splat(at.inputs->scales[row + r]), F::load(total));
-        if constexpr (kFormat.minimum) x = fma(minima, F::splat(at.inputs->totals[row + r]), x);
+        const I exact = Quads::finish(sums[r][v], offset_of(inputs, row + r, run));
+        F x = fma(to_floats(exact), scales * F::splat(inputs.scales[row + r]), F::load(total));
+        if constexpr (kKind.minima > 0)
+          x = fma(minima, F::splat(inputs.total(kKind.minima, run, row + r)), x);
         x.store(total);
       }
     }
+  }
+};
+
+template <class F, template <int> class Quads, ElementType kType>
+struct BlockMatrix : ByteInputs<F> {
+  using Reader = BlockReader<F, kType>;
+  using Direct = BlockProduct<F, Quads, Reader>;
+  static constexpr int kRowStep = Direct::kRowStep;
+  /// A codebook takes so long to look through that even a few rows should share the work.
+  static constexpr bool kIsCostly = Reader::kFormat.codebook > 0;
+
+  static std::size_t panel_bytes(int blocks) { return Reader::kLayout.panel_bytes(blocks); }
+
+  static constexpr auto pack = nullptr;
+  static void unpack(const std::byte* panel, int blocks, int column, float* weights) {
+    unpack_column(kType, panel, blocks, column, weights);
+  }
+
+  static void multiply(const TileProduct& job, int rows) {
+    in_register_pieces<F, Direct, kIsCostly ? 2 : F::kRegisterRows>(job, rows);
+  }
+
+  static void multiply_any(const ProductJob& job) {
+    if constexpr (Reader::kFormat.bits < 8) {
+      if (job.rows >= (kIsCostly ? 3 : 3 * kTileRows)) return multiply_unpacked(job);
+    }
+    multiply_rows<BlockMatrix>(job);
+  }
+
+  struct Unchanged {
+    static typename F::Int of(typename F::Int codes) { return codes; }
+  };
+
+  /// Goes down the panel in stretches, each of which is unpacked once and meets every tile.
+  static void multiply_unpacked(const ProductJob& job) {
+    using Product = BlockProduct<F, Quads, UnpackedReader<F, Reader::kKind>>;
+    const int rows = round_up(job.rows, F::kRegisterRows);
+    VectorStretch stretch;
+    alignas(64) float sums[kProductRows][kPanelWidth];
+    start_rows<F>(job, 0, rows, sums);
+    Reader reader(job.panel, job.blocks, 0);
+    for (int block = 0; block < job.blocks; block += CodedBlock::kGroup) {
+      const int blocks = std::min(CodedBlock::kGroup, job.blocks - block);
+      Lookahead lookahead(reader.place(), blocks * Reader::kLayout.size, rows * kPanelVectors);
+      stretch.fill<Unchanged>(reader, blocks);
+      for (int row = 0; row < rows; row += F::kRegisterRows) {
+        const int tile = row / kTileRows;
+        const TileProduct piece{job.tiles + BlockMatrix::tile_bytes(tile * job.blocks + block),
+                                reinterpret_cast<const std::byte*>(&stretch), blocks, &lookahead,
+                                sums + tile * kTileRows};
+        for (int vector = 0; vector < kPanelVectors; vector += F::kRegisterVectors) {
+          Product::template run<F::kRegisterRows, F::kRegisterVectors>(piece, row % kTileRows,
+                                                                       vector);
+        }
+      }
+    }
+    for (int row = 0; row < job.rows; ++row) finish_row<F>(job, row, sums[row]);
   }
 };
 

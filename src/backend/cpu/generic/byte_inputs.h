@@ -5,17 +5,18 @@
 namespace paceline::cpu {
 
 /// Rounds the inputs of GGUF's formats, a block at a time.
-template <class F>
+template <class F, int kRows = kTileRows>
 struct ByteInputs {
+  using Block = InputBlockOf<kRows>;
   using Floats = F;
   using I = typename F::Int;
 
   static constexpr int kInputBlocks = 1;
 
-  static std::size_t tile_bytes(int blocks) { return blocks * sizeof(InputBlock); }
+  static std::size_t tile_bytes(int blocks) { return blocks * sizeof(Block); }
 
   static void put_input(const float* values, const PrepareJob& job, int row, int block) {
-    InputBlock& input = reinterpret_cast<InputBlock*>(job.tile)[block];
+    Block& input = reinterpret_cast<Block*>(job.tile)[block];
     const float greatest = greatest_magnitude<F>(values, kInputBlock);
     const F factor = quantising_factor<F>(greatest, kByteLimit);
     const I first = quantise(F::load(values), factor);
@@ -31,7 +32,9 @@ struct ByteInputs {
     input.scales[row] = greatest * (1 / kByteLimit);
     input.offsets[row] = -InputBlock::kBias * whole_sum;
     input.first_half_offsets[row] = -InputBlock::kBias * first_sum;
-    input.totals[row] = input.scales[row] * static_cast<float>(whole_sum);
+    input.totals[0][row] = input.scales[row] * static_cast<float>(whole_sum);
+    input.totals[1][row] = input.scales[row] * static_cast<float>(first_sum);
+    input.totals[2][row] = input.scales[row] * static_cast<float>(whole_sum - first_sum);
   }
 };
 

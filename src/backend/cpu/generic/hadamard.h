@@ -47,7 +47,7 @@ template <class F, int kRun>
 /// Transforms whole blocks, up to kMaxHeadSize floats, in runs of spread_growth(count).
 template <class F, int kRun = kInputBlock>
 void spread_outliers(float* values, int count) {
-  if constexpr (kRun < kMaxHeadSize) {
+  if constexpr (2 * kRun <= kMaxHeadSize) {
     if (spread_growth(count) > kRun) return spread_outliers<F, 2 * kRun>(values, count);
   }
   for (int i = 0; i < count; i += kRun) spread_run<F, kRun>(values + i);

@@ -17,14 +17,6 @@ struct TileProduct {
   float (*sums)[kPanelWidth];
 };
 
-/// One step of a block's codes, a byte each. Of those narrower than a byte, the low four bits.
-template <class I, int kBits>
-[[gnu::always_inline]] inline I load_codes(const std::byte* block, int step) {
-  if constexpr (kBits == 8) return I::load(block + step * BlockLayout::kStepBytes);
-  const I nibbles = I::load(block + step / 2 * BlockLayout::kStepBytes);
-  return (step % 2 == 0 ? nibbles : nibbles >> 4) & I::splat(0x0f0f0f0f);
-}
-
 template <class F>
 inline float inverse_rms(const float* row, int width, float epsilon) {
   F even = F::splat(0);
@@ -57,7 +49,16 @@ void prepare_tile(const PrepareJob& job) {
 }
 
 template <class F>
-inline void finish_row(const ProductJob& job, int row, const float* sums) {
+[[gnu::always_inline]] inline F gated(Epilogue epilogue, F gate, F up) {
+  if (epilogue == Epilogue::silu_gate) return silu(gate) * up;
+  if (epilogue == Epilogue::gelu_gate) return gelu(gate) * up;
+  if (epilogue == Epilogue::identity_gate) return gate * up;
+  gate = min(F::splat(7), gate);
+  return gate * sigmoid(gate * F::splat(1.702F)) * (clamp(up, -7, 7) + F::splat(1));
+}
+
+template <class F>
+void finish_row(const ProductJob& job, int row, const float* sums) {
   float* const output = job.output + row * job.output_stride;
   F first = F::load(sums);
   F second = F::load(sums + kLanes);
@@ -66,16 +67,17 @@ inline void finish_row(const ProductJob& job, int row, const float* sums) {
     first = first + F::load(bias);
     second = second + F::load(bias + job.bias_step);
   }
-  if (job.epilogue == Epilogue::silu_gate) return (silu(first) * second).store(output);
-  if (job.epilogue == Epilogue::gelu_gate) return (gelu(first) * second).store(output);
-  if (job.epilogue == Epilogue::clamped_gate) {
-    const F gate = min(F::splat(7), first);
-    const F up = clamp(second, -7, 7) + F::splat(1);
-    return (gate * sigmoid(gate * F::splat(1.702F)) * up).store(output);
-  }
-  if (job.epilogue == Epilogue::add) {
+  if (job.gates_in_output) {
+    first = gated(job.epilogue, F::load(output), first);
+    second = gated(job.epilogue, F::load(output + kLanes), second);
+  } else if (job.epilogue >= Epilogue::silu_gate) {
+    return gated(job.epilogue, first, second).store(output);
+  } else if (job.epilogue == Epilogue::add) {
     first = F::load(output) + first;
     second = F::load(output + kLanes) + second;
+  } else if (job.epilogue == Epilogue::squared_relu) {
+    first = max(F::splat(0), first) * first;
+    second = max(F::splat(0), second) * second;
   }
   first.store(output);
   second.store(output + kLanes);

@@ -24,6 +24,7 @@
 #include "backend/cpu/isa.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/span_layout.h"
+#include "base/codebooks.h"
 #include "base/half.h"
 #include "base/numbers.h"
 

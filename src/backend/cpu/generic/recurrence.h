@@ -21,7 +21,8 @@ void convolve_row(const ConvolutionJob& job) {
       total =
           fma(F::load(job.inputs[tap] + i), F::load(job.weights + tap * job.tap_stride + i), total);
     }
-    silu(total).store(job.output + i);
+    if (job.bias != nullptr) total = total + F::load(job.bias + i);
+    activate(total, job.activation).store(job.output + i);
   }
 }
 
@@ -35,7 +36,7 @@ struct DeltaScales {
 /// One token on one strip. The output is worked out from the state before, as
 /// decay * S'q + (k'q) * change, so a guess that nothing follows need not write a state at all.
 template <class F>
-inline void advance_strip(const DeltaJob& job, const DeltaToken& token, DeltaScales scales,
+inline void advance_strip(const ScanJob& job, const ScanToken& token, DeltaScales scales,
                           int column) {
   const std::size_t strip = std::size_t{1} * column * job.key_size;
   const float* const from = token.from + strip;
@@ -80,11 +81,11 @@ inline void advance_strip(const DeltaJob& job, const DeltaToken& token, DeltaSca
 
 /// A state's columns never meet, so a strip of them stays in the nearest cache for all the tokens.
 template <class F>
-void advance_delta(const DeltaJob& job) {
+void advance_delta(const ScanJob& job) {
   constexpr float kEpsilon = 1e-6F;
-  DeltaScales scales[kDeltaTokens];
+  DeltaScales scales[kScanTokens];
   for (int t = 0; t < job.count; ++t) {
-    const DeltaToken& token = job.tokens[t];
+    const ScanToken& token = job.tokens[t];
     const float queries = dot_product<F>(token.query, token.query, job.key_size) + kEpsilon;
     const float query = 1 / std::sqrt(queries * static_cast<float>(job.key_size));
     const float key = 1 / std::sqrt(dot_product<F>(token.key, token.key, job.key_size) + kEpsilon);
@@ -92,6 +93,49 @@ void advance_delta(const DeltaJob& job) {
   }
   for (int column = 0; column < job.value_size; column += kPanelWidth) {
     for (int t = 0; t < job.count; ++t) advance_strip<F>(job, job.tokens[t], scales[t], column);
+  }
+}
+
+/// One token of Mamba-2 on one strip. Two sums for each vector keep the adders busy.
+template <class F, bool kWrites>
+inline void advance_selective_strip(const ScanJob& job, const ScanToken& token, int column) {
+  const std::size_t strip = std::size_t{1} * column * job.key_size;
+  const float* const from = token.from + strip;
+  float* const to = kWrites ? token.to + strip : nullptr;
+  const float* const key = token.key;
+  const float* const query = token.query;
+  const int size = job.key_size;
+  const F decay = F::splat(token.decay);
+  F change[kPanelVectors];
+  for (int v = 0; v < kPanelVectors; ++v) {
+    change[v] =
+        load_within<F>(token.value, column + v * kLanes, job.value_size) * F::splat(token.rate);
+  }
+  F even[kPanelVectors] = {F::splat(0), F::splat(0)};
+  F odd[kPanelVectors] = {F::splat(0), F::splat(0)};
+  for (int i = 0; i < size; ++i) {
+    PACELINE_UNROLL
+    for (int v = 0; v < kPanelVectors; ++v) {
+      const int at = i * kPanelWidth + v * kLanes;
+      prefetch(from, (size * kPanelWidth + at) * sizeof(float));
+      const F state = fma(change[v], F::splat(key[i]), F::load(from + at) * decay);
+      if constexpr (kWrites) state.store(to + at);
+      const F total = fma(state, F::splat(query[i]), even[v]);
+      even[v] = odd[v];
+      odd[v] = total;
+    }
+  }
+  for (int v = 0; v < kPanelVectors; ++v)
+    (even[v] + odd[v]).store(token.output + column + v * kLanes);
+}
+
+template <class F>
+void advance_selective(const ScanJob& job) {
+  for (int column = 0; column < job.value_size; column += kPanelWidth) {
+    for (const ScanToken& token : std::span(job.tokens, job.count)) {
+      token.to != nullptr ? advance_selective_strip<F, true>(job, token, column)
+                          : advance_selective_strip<F, false>(job, token, column);
+    }
   }
 }
 

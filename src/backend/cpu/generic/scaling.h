@@ -30,6 +30,7 @@ void scale_row(const ScaleJob& job) {
 
 template <class F>
 inline F activate(F x, Activation activation) {
+  if (activation == Activation::identity) return x;
   if (activation == Activation::sigmoid) return sigmoid(x);
   return activation == Activation::silu ? silu(x) : gelu(x);
 }

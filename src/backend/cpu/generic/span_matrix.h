@@ -6,6 +6,14 @@
 
 namespace paceline::cpu {
 
+/// One step of a block's codes, a byte each.
+template <class I, int kBits>
+[[gnu::always_inline]] inline I load_codes(const std::byte* block, int step) {
+  if constexpr (kBits == 8) return I::load(block + step * BlockLayout::kStepBytes);
+  const I nibbles = I::load(block + step / 2 * BlockLayout::kStepBytes);
+  return (step % 2 == 0 ? nibbles : nibbles >> 4) & I::splat(0x0f0f0f0f);
+}
+
 /// q8 or q4 weights times inputs quantised to bytes. A span's sum is an exact integer, and spans
 /// are added as floats from first to last. At least `kPasses` pieces share the prefetching.
 template <class F, template <int> class Quads, int kBits, int kPasses = 1>

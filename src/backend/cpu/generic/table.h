@@ -14,8 +14,8 @@ namespace paceline::cpu {
 
 template <class Matrix, class Inputs = Matrix>
 MatrixKernels matrix_kernels(void (*multiply)(const ProductJob&) = multiply_rows<Matrix>) {
-  return {Matrix::panel_bytes, Inputs::tile_bytes,   Matrix::pack,
-          Matrix::unpack,      prepare_tile<Inputs>, multiply};
+  const ProductKernels product{kTileRows, Inputs::tile_bytes, prepare_tile<Inputs>, multiply};
+  return {Matrix::panel_bytes, Matrix::pack, Matrix::unpack, product, product};
 }
 
 template <class Format>
@@ -33,7 +33,8 @@ MatrixKernels kernels_for_type() {
   } else if constexpr (kType == ElementType::bf16) {
     return matrix_kernels<FloatMatrix<Bf16Pairs<F>, kType>>();
   } else {
-    return matrix_kernels<BlockMatrix<F, Quads, kType>, ByteInputs<F>>();
+    using Matrix = BlockMatrix<F, Quads, kType>;
+    return matrix_kernels<Matrix, ByteInputs<F>>(Matrix::multiply_any);
   }
 }
 
@@ -58,6 +59,7 @@ Kernels kernel_table() {
           .soft_cap = soft_cap<F>,
           .convolve = convolve_row<F>,
           .advance_delta = advance_delta<F>,
+          .advance_selective = advance_selective<F>,
           .chunk_maxima = chunk_maxima<F>,
           .total_mass = total_mass<F>,
           .read_through = read_through<F>,

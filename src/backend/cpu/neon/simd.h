@@ -106,6 +106,13 @@ inline Ints look_up(const std::uint8_t* table, Ints indices) {
       vreinterpretq_u32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_u32(indices.parts[i]))));
 }
 
+inline Ints look_up_words(const std::uint32_t* table, Ints indices) {
+  std::uint32_t words[kLanes];
+  indices.store(words);
+  for (std::uint32_t& word : words) word = table[word];
+  return Ints::load(words);
+}
+
 /// sdot takes both sides as signed, so 8-bit codes lose their bias first.
 template <int kBits>
 struct Quads {

@@ -123,6 +123,10 @@ inline Ints look_up(const std::uint8_t* table, Ints indices) {
   return std::bit_cast<Ints>(bytes);
 }
 
+inline Ints look_up_words(const std::uint32_t* table, Ints indices) {
+  return each_lane<Ints>([&](int i) { return table[indices.lanes[i]]; });
+}
+
 /// One step of 16 columns: in each lane, four unsigned codes of `kBits` bits.
 ///
 /// Only what `finish` gives after `start` and up to eight `dot`s is fixed: the sum of the products,
