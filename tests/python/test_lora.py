@@ -5,6 +5,7 @@ import shutil
 from contextlib import closing
 
 import gguf
+import numpy as np
 import pytest
 import torch
 from peft import PeftModel
@@ -56,6 +57,8 @@ FAMILIES = {
     "qwen3-next": r".*(_attn\.\w*proj\w*|shared_expert_gate)",
     "qwen3.5-moe": r".*shared_expert\.\w+_proj",
     "gemma4-small": "all-linear",
+    "lfm2": "all-linear",
+    "nemotron-h": r".*\.(in|q|up|down)_proj",
 }
 
 
@@ -137,6 +140,20 @@ def test_only_rounding_parts_other_precisions_from_peft(
     error = errors(paceline, base, adapter, expected.logprobs, *flags, tokens=tokens).mean().item()
     print(f"{weights}: mean error {error:.4f}, bound {expected.bound:.4f}")
     assert error < expected.bound
+
+
+def test_a_gate_of_another_type_with_the_same_values_changes_no_bit(
+    paceline, in_whole_blocks, tmp_path
+):
+    base, adapter = in_whole_blocks
+    model = gguf_files.from_folder(base, gguf_files.quantised_to(gguf_files.Type.Q4_0))
+    alike = errors(paceline, model.write(tmp_path / "alike.gguf"), adapter, 0)
+    for name in [name for name in model.tensors if "ffn_gate" in name]:
+        rows = model.tensors[name][1]
+        scales, codes = np.hsplit(rows.reshape(-1, 18), [2])
+        wider = np.hstack([scales, (codes & 15) - 8, (codes >> 4) - 8])
+        model.tensors[name] = gguf_files.Type.Q8_0, wider.reshape(len(rows), -1)
+    assert errors(paceline, model.write(tmp_path / "unlike.gguf"), adapter, 0).equal(alike)
 
 
 @pytest.mark.parametrize("weights", ["f32", "q8", "q4"])
