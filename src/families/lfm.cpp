@@ -49,7 +49,8 @@ Transformer read_shared_settings(const Settings& settings) {
                          {"mlp.", "feed_forward."},
                          {"gate_proj.", "w1."},
                          {"up_proj.", "w3."},
-                         {"down_proj.", "w2."}};
+                         {"down_proj.", "w2."},
+                         {"g_proj.", "gate_proj."}};
   model.attention.head_norms = true;
   read_window(settings, model);
   return model;

@@ -97,7 +97,7 @@ def _lfm_names(name, rows, config):
     if expert := re.fullmatch(r"model\.(layers.*experts.*)", name):
         return {expert[1]: rows}
     own = {"post_operator_norm": "post_attention_norm", "post_ffn_norm": "post_ffw_norm"}
-    own |= {"g_proj": "attn_gate"}
+    own |= {"gate_proj": "attn_gate"}
     if (part := name.split(".")[-2]) in own:
         return {f"blk.{name.split('.')[2]}.{own[part]}.weight": rows}
     is_last = config.model_type == "lfm3" and part == "embedding_norm"

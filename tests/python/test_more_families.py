@@ -27,7 +27,7 @@ def test_trees_prefix_hits_forks_beams_and_preemption_change_no_bit(paceline, tm
     trees = ["--draft", f"lookup,{tmp_path},{folder}", "--draft-tokens", "12", "--threads", "1"]
     for flags, happened in [
         (["--max-batch-tokens", "77"], ["accepted_tokens", "cached_tokens"]),
-        (["--kv-tokens", "448"], ["preemptions"]),
+        (["--kv-tokens", "448" if "sliding_window" in settings else "608"], ["preemptions"]),
     ]:
         mixed, stats = generate(paceline, folder, *trees, *flags)
         assert mixed == plain
