@@ -153,6 +153,20 @@ std::size_t skip_backward(std::string_view text, std::size_t offset, CharacterTe
   return offset;
 }
 
+std::size_t grapheme_end(std::string_view text, std::size_t offset) {
+  std::int32_t state = 0;
+  Character last = character_at(text, offset);
+  for (offset += last.size; offset < text.size(); offset += last.size) {
+    const Character next = character_at(text, offset);
+    if (utf8proc_grapheme_break_stateful(static_cast<std::int32_t>(last.code),
+                                         static_cast<std::int32_t>(next.code), &state)) {
+      break;
+    }
+    last = next;
+  }
+  return offset;
+}
+
 bool is_white_space(char32_t code) {
   if (code < 0x80) return code == ' ' || (code >= '\t' && code <= '\r');
   return code == 0x85 || in_categories(code, UTF8PROC_CATEGORY_ZS, UTF8PROC_CATEGORY_ZP);
@@ -176,6 +190,12 @@ bool is_word_character(char32_t code) {
   return is_joiner || is_enclosed_letter || category_of(code) == UTF8PROC_CATEGORY_PC ||
          in_categories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_NL);
 }
+
+bool is_control(char32_t code) {
+  return in_categories(code, UTF8PROC_CATEGORY_CC, UTF8PROC_CATEGORY_CO);
+}
+
+bool is_nonspacing_mark(char32_t code) { return category_of(code) == UTF8PROC_CATEGORY_MN; }
 
 bool is_upper(char32_t code) { return category_of(code) == UTF8PROC_CATEGORY_LU; }
 bool is_lower(char32_t code) { return category_of(code) == UTF8PROC_CATEGORY_LL; }

@@ -40,6 +40,9 @@ std::size_t skip_forward(std::string_view text, std::size_t offset, CharacterTes
 /// The start of the run of passing characters that ends at `offset`.
 std::size_t skip_backward(std::string_view text, std::size_t offset, CharacterTest test);
 
+/// The end of the extended grapheme cluster that starts at `offset`.
+std::size_t grapheme_end(std::string_view text, std::size_t offset);
+
 /// Unicode's White_Space property.
 bool is_white_space(char32_t code);
 bool is_letter(char32_t code);
@@ -47,6 +50,9 @@ bool is_digit(char32_t code);
 bool is_printable(char32_t code);
 /// Letters, marks, digits and connectors: what `\w` matches.
 bool is_word_character(char32_t code);
+/// The categories Cc, Cf and Co.
+bool is_control(char32_t code);
+bool is_nonspacing_mark(char32_t code);
 bool is_upper(char32_t code);
 bool is_lower(char32_t code);
 void append_lower(char32_t code, std::string& text);

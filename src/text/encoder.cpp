@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 #include <utility>
+#include <variant>
 
 #include "support/error.h"
 #include "support/unicode.h"
@@ -22,6 +23,11 @@ std::string bytes_of_spelling(std::string_view spelling, TokenKind kind, const T
   }
   if (how.byte_alphabet && kind == TokenKind::normal) {
     if (auto bytes = from_byte_alphabet(spelling)) return std::move(*bytes);
+  }
+  if (!how.continuation.empty() && !spelling.empty()) {
+    const bool continues = spelling.starts_with(how.continuation);
+    return continues ? std::string(spelling.substr(how.continuation.size()))
+                     : ' ' + std::string(spelling);
   }
   std::string bytes;
   while (!spelling.empty()) {
@@ -70,6 +76,18 @@ std::vector<TokenId> special_ids(const TokenizerSpec& spec) {
   return ids;
 }
 
+using WordModel = std::variant<Bpe, WordPiece, Unigram>;
+
+WordModel make_word_model(TokenizerSpec& spec) {
+  if (auto* word_piece = std::get_if<WordPieceSpec>(&spec.other_model)) {
+    return WordPiece(std::move(spec.bpe.spellings), std::move(*word_piece));
+  }
+  if (auto* unigram = std::get_if<UnigramSpec>(&spec.other_model)) {
+    return Unigram(std::move(spec.bpe.spellings), std::move(*unigram));
+  }
+  return Bpe(std::move(spec.bpe), special_ids(spec));
+}
+
 }  // namespace
 
 /// In the order that text passes through them.
@@ -80,18 +98,34 @@ struct Encoder::Stages {
         normalizer(spec.normalizer),
         normalized_tokens(make_finder(spec, true)),
         pre_tokenizer(std::move(spec.pre_tokenizer)),
-        bpe(std::move(spec.bpe), special_ids(spec)),
+        model(make_word_model(spec)),
         prefix(std::move(spec.prefix)),
-        suffix(std::move(spec.suffix)) {}
+        suffix(std::move(spec.suffix)),
+        pair(std::move(spec.pair)) {}
+
+  /// May throw TooManyTokens if the word has more than `room`.
+  void encode_word(std::string_view word, bool from_user, std::size_t room,
+                   Bpe::Workspace& workspace, std::vector<TokenId>& tokens) const {
+    if (const auto* bpe = std::get_if<Bpe>(&model)) {
+      if (word.size() > room && bpe->least_tokens(word) > room) throw TooManyTokens();
+      bpe->encode(word, from_user, workspace, tokens);
+    } else if (const auto* unigram = std::get_if<Unigram>(&model)) {
+      const auto is_barred = [&](TokenId id) { return from_user && vocabulary.is_special(id); };
+      unigram->encode(word, is_barred, tokens);
+    } else {
+      std::get<WordPiece>(model).encode(word, tokens);
+    }
+  }
 
   Vocabulary vocabulary;
   AddedTokenFinder raw_tokens;
   Normalizer normalizer;
   AddedTokenFinder normalized_tokens;
   PreTokenizer pre_tokenizer;
-  Bpe bpe;
+  WordModel model;
   std::vector<TokenId> prefix;
   std::vector<TokenId> suffix;
+  Frame pair;
 };
 
 Encoder::Encoder(TokenizerSpec spec) : stages_(std::make_shared<const Stages>(std::move(spec))) {
@@ -139,9 +173,7 @@ std::vector<TokenId> Encoder::encode(const MarkedText& text, std::size_t most) c
     stages.normalized_tokens.split(normal, add_token, [&](std::size_t begin, std::size_t end) {
       const bool from_user = normal.touches_user(begin, end);
       const auto add_word = [&](std::string_view word) {
-        const std::size_t room = most - tokens.size();
-        if (word.size() > room && stages.bpe.least_tokens(word) > room) throw TooManyTokens();
-        stages.bpe.encode(word, from_user, workspace, tokens);
+        stages.encode_word(word, from_user, most - tokens.size(), workspace, tokens);
         if (tokens.size() > most) throw TooManyTokens();
       };
       stages.pre_tokenizer.split(std::string_view(normal.str()).substr(begin, end - begin),
@@ -159,6 +191,19 @@ std::vector<TokenId> Encoder::encode_framed(std::string_view text, std::size_t m
   }
   tokens.insert(tokens.end(), stages_->suffix.begin(), stages_->suffix.end());
   return tokens;
+}
+
+Frame Encoder::frame() const {
+  Frame frame;
+  for (const TokenId token : stages_->prefix) frame.push_back({token});
+  frame.push_back({FramePart::kFirstText});
+  for (const TokenId token : stages_->suffix) frame.push_back({token});
+  return frame;
+}
+
+Frame Encoder::pair_frame() const {
+  if (!stages_->pair.empty()) return stages_->pair;
+  return {{FramePart::kFirstText}, {FramePart::kSecondText, true}};
 }
 
 }  // namespace paceline

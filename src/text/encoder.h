@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "text/frame.h"
 #include "text/marked_text.h"
 #include "text/vocabulary.h"
 
@@ -40,6 +41,9 @@ class Encoder {
   /// starts with that BOS does not get a second.
   std::vector<TokenId> encode_framed(std::string_view text,
                                      std::size_t most = kAnyTokenCount) const;
+  /// What the tokenizer makes of one text, and of two.
+  Frame frame() const;
+  Frame pair_frame() const;
 
  private:
   struct Stages;

@@ -151,6 +151,8 @@ VARIANTS = {
         name: lambda n=name: byte_level(normalizer=getattr(normalizers, n)(), regex=True)
         for name in ("NFD", "NFKC", "NFKD", "Lowercase", "Strip")
     },
+    "bert": lambda: byte_level(pre.BertPreTokenizer(), normalizer=normalizers.BertNormalizer()),
+    "bert cased": lambda: byte_level(normalizer=normalizers.BertNormalizer(lowercase=False)),
     "regex replace": lambda: byte_level(normalizer=normalizers.Replace(Regex(r" {2,}"), " ")),
 }
 
@@ -264,7 +266,10 @@ def test_a_published_tokenizer(driver, smollm_135m):
 @pytest.mark.parametrize(
     ("part", "value", "named"),
     [
+        ("model", {"type": "WordLevel", "vocab": {"a": 0}}, "WordLevel"),
         ("model", {"type": "Unigram", "vocab": [["a", 0.0]]}, "Unigram"),
+        ("model", {"type": "Unigram", "vocab": [["a", 0.0]], "unk_id": 1}, "unk_id"),
+        ("model", {"type": "Unigram", "vocab": [["a"], [0.0]], "unk_id": 0}, "a token and a score"),
         ("model", {"type": "WordPiece", "vocab": {"a": 0}}, "WordPiece"),
         ("model", {"vocab": {"a": 0}, "merges": [], "dropout": 0.5}, "dropout"),
         ("model", {"vocab": {"a": 0}, "merges": [], "end_of_word_suffix": "</w>"}, "end_of_word"),
@@ -274,6 +279,7 @@ def test_a_published_tokenizer(driver, smollm_135m):
         ("model", {"vocab": {"a": 2**32 + 1}, "merges": []}, "the id of the token 'a'"),
         ("added_tokens", [{"id": -1, "content": "x"}], "id must be a whole number"),
         ("normalizer", {"type": "Precompiled"}, "Precompiled"),
+        ("normalizer", {"type": "Precompiled", "precompiled_charsmap": "CAAAAAAAAAA="}, "damaged"),
         ("pre_tokenizer", {"type": "UnicodeScripts"}, "UnicodeScripts"),
         ("pre_tokenizer", {"type": "Split", "pattern": {"Regex": "("}}, "does not compile"),
         ("pre_tokenizer", {"type": "Split", "pattern": {"Regex": "[a&&b]"}}, "set operations"),

@@ -1,37 +1,21 @@
 #include "text/tokenizer/bpe.h"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "support/error.h"
 #include "support/unicode.h"
 #include "text/tokenizer/byte_alphabet.h"
+#include "text/tokenizer/probing.h"
 
 namespace paceline {
-namespace {
-
-std::size_t slots_for(std::size_t entries) { return entries * 2 + 1; }
-
-/// The first slot, from the key's own on, for which `stop` holds.
-template <class Stop>
-std::size_t probe(std::uint64_t key, std::size_t slots, Stop stop) {
-  std::size_t slot = (key * 0x9E3779B97F4A7C15 >> 32) * slots >> 32;
-  while (!stop(slot)) slot = slot + 1 == slots ? 0 : slot + 1;
-  return slot;
-}
-
-}  // namespace
 
 Bpe::Bpe(BpeSpec spec, std::span<const TokenId> special)
     : spellings_(std::move(spec.spellings)),
       is_special_(spellings_.size()),
-      by_spelling_(slots_for(spellings_.size()), kNoToken),
       fuse_unknown_(spec.fuse_unknown),
       ignore_merges_(spec.ignore_merges) {
   for (std::size_t id = 0; id < spellings_.size(); ++id) {
-    if (spellings_[id].empty()) continue;
-    by_spelling_[spelling_slot(spellings_[id])] = static_cast<TokenId>(id);
     for (const unsigned char byte : spellings_[id]) {
       longest_with_[byte] = std::max<std::uint32_t>(longest_with_[byte], spellings_[id].size());
     }
@@ -53,12 +37,6 @@ Bpe::Bpe(BpeSpec spec, std::span<const TokenId> special)
   } else {
     index_ranks(spec.ranks);
   }
-}
-
-std::size_t Bpe::spelling_slot(std::string_view spelling) const {
-  return probe(std::hash<std::string_view>()(spelling), by_spelling_.size(), [&](std::size_t slot) {
-    return by_spelling_[slot] == kNoToken || spellings_[by_spelling_[slot]] == spelling;
-  });
 }
 
 std::size_t Bpe::merge_slot(TokenId left, TokenId right) const {

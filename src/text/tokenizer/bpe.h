@@ -7,28 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "paceline/types.h"
+#include "text/tokenizer/spellings.h"
 
 namespace paceline {
-
-inline constexpr TokenId kNoToken = -1;
-
-/// Many short strings in one allocation.
-class StringList {
- public:
-  void push_back(std::string_view text) {
-    bytes_ += text;
-    ends_.push_back(static_cast<std::uint32_t>(bytes_.size()));
-  }
-  std::size_t size() const { return ends_.size() - 1; }
-  std::string_view operator[](std::size_t i) const {
-    return std::string_view(bytes_).substr(ends_[i], ends_[i + 1] - ends_[i]);
-  }
-
- private:
-  std::string bytes_;
-  std::vector<std::uint32_t> ends_{0};
-};
 
 struct BpeSpec {
   static constexpr std::uint32_t kNeverMerged = UINT32_MAX;
@@ -67,9 +48,8 @@ class Bpe {
   /// Throws Error if the spec contradicts itself.
   Bpe(BpeSpec spec, std::span<const TokenId> special);
 
-  const StringList& spellings() const { return spellings_; }
   /// kNoToken if there is none.
-  TokenId find(std::string_view spelling) const { return by_spelling_[spelling_slot(spelling)]; }
+  TokenId find(std::string_view spelling) const { return spellings_.find(spelling); }
   /// A word `from_user` is never merged into a special token, which some vocabularies would allow.
   void encode(std::string_view word, bool from_user, Workspace& workspace,
               std::vector<TokenId>& tokens) const;
@@ -84,7 +64,6 @@ class Bpe {
     TokenId merged = kNoToken;
   };
 
-  std::size_t spelling_slot(std::string_view spelling) const;
   std::size_t merge_slot(TokenId left, TokenId right) const;
   void index_merges(const StringList& merges);
   void index_ranks(std::span<const std::uint32_t> ranks);
@@ -92,10 +71,8 @@ class Bpe {
   void split_into_symbols(std::string_view word, Workspace& workspace) const;
   void merge_symbols(Workspace& workspace, bool bars_special) const;
 
-  StringList spellings_;
+  Spellings spellings_;
   std::vector<bool> is_special_;
-  // Both tables use open addressing: a node for each entry would take several times the memory.
-  std::vector<TokenId> by_spelling_;
   std::vector<Merge> merges_;
   std::array<TokenId, 512> by_character_{};  ///< Covers the byte alphabet.
   std::array<TokenId, 256> byte_tokens_{};

@@ -59,6 +59,40 @@ MarkedText normalize(const Normalizer::Strip& step, const MarkedText& text) {
   return text.slice(begin, std::max(begin, end));
 }
 
+MarkedText normalize(const Normalizer::Clean& /*step*/, const MarkedText& text) {
+  return text.map_characters([](char32_t code, std::string& out) {
+    const bool is_layout = code == '\t' || code == '\n' || code == '\r';
+    if (code == 0xFFFD || (!is_layout && is_control(code))) return;
+    append_utf8(is_white_space(code) ? ' ' : code, out);
+  });
+}
+
+/// BERT's list, with its gap at U+2B820.
+bool is_ideograph(char32_t code) {
+  constexpr char32_t kRanges[][2] = {{0x3400, 0x4DBF},   {0x4E00, 0x9FFF},   {0xF900, 0xFAFF},
+                                     {0x20000, 0x2A6DF}, {0x2A700, 0x2B81F}, {0x2B920, 0x2CEAF},
+                                     {0x2F800, 0x2FA1F}};
+  return code >= kRanges[0][0] && std::ranges::any_of(kRanges, [&](const auto& range) {
+           return code >= range[0] && code <= range[1];
+         });
+}
+
+MarkedText normalize(const Normalizer::SpaceIdeographs& /*step*/, const MarkedText& text) {
+  return text.map_characters([](char32_t code, std::string& out) {
+    if (is_ideograph(code)) out += ' ';
+    append_utf8(code, out);
+    if (is_ideograph(code)) out += ' ';
+  });
+}
+
+MarkedText normalize(const Normalizer::DropNonspacingMarks& /*step*/, const MarkedText& text) {
+  return text.map_characters([](char32_t code, std::string& out) {
+    if (is_ascii(code) || !is_nonspacing_mark(code)) append_utf8(code, out);
+  });
+}
+
+MarkedText normalize(const CharacterMap& map, const MarkedText& text) { return map.apply(text); }
+
 }  // namespace
 
 MarkedText Normalizer::apply(MarkedText text) const {

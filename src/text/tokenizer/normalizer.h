@@ -6,6 +6,7 @@
 
 #include "support/unicode.h"
 #include "text/marked_text.h"
+#include "text/tokenizer/character_map.h"
 #include "text/tokenizer/pattern.h"
 
 namespace paceline {
@@ -24,7 +25,13 @@ struct Normalizer {
     bool left;
     bool right;
   };
-  using Step = std::variant<NormalForm, Lowercase, Prepend, Replace, Strip>;
+  /// BERT's: drops control characters, and makes all white space a plain space.
+  struct Clean {};
+  /// BERT's: makes a word of each Chinese character.
+  struct SpaceIdeographs {};
+  struct DropNonspacingMarks {};
+  using Step = std::variant<NormalForm, Lowercase, Prepend, Replace, Strip, Clean, SpaceIdeographs,
+                            DropNonspacingMarks, CharacterMap>;
 
   MarkedText apply(MarkedText text) const;
 

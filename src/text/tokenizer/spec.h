@@ -2,12 +2,16 @@
 
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
+#include "text/frame.h"
 #include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/unigram.h"
+#include "text/tokenizer/word_piece.h"
 
 namespace paceline {
 
@@ -23,6 +27,7 @@ struct TokenSpelling {
   bool byte_tokens = false;  ///< <0x0A> is one byte.
   std::string space;         ///< What stands for a space, if anything does.
   bool pads_with_space = false;
+  std::string continuation;  ///< If not empty, a token that does not start with it starts a word.
 };
 
 /// A tokenizer as plain data, whatever file it came from.
@@ -31,9 +36,12 @@ struct TokenizerSpec {
   Normalizer normalizer;
   PreTokenizer pre_tokenizer;
   BpeSpec bpe;
+  /// If one is set, it cuts the words, and takes nothing but the spellings from `bpe`.
+  std::variant<std::monostate, WordPieceSpec, UnigramSpec> other_model;
   TokenSpelling spelling;
   std::vector<TokenId> prefix;  ///< What goes before a raw prompt.
   std::vector<TokenId> suffix;
+  Frame pair;  ///< Empty if the file says nothing of pairs.
 };
 
 }  // namespace paceline

@@ -23,7 +23,7 @@ class TokenizerFileReader final : public nlohmann::json_sax<Json> {
       if (place_of_id[id] != kUnused) fail(ErrorKind::bad_model, "two tokens have the id {}", id);
       place_of_id[id] = place;
     }
-    TokenizerFile file{std::move(settings_), {}, std::move(merges_)};
+    TokenizerFile file{std::move(settings_), {}, std::move(merges_), std::move(scores_)};
     for (const std::uint32_t place : place_of_id) {
       file.spellings.push_back(place == kUnused ? "" : spellings_[place]);
     }
@@ -32,12 +32,14 @@ class TokenizerFileReader final : public nlohmann::json_sax<Json> {
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
-  bool number_integer(number_integer_t value) override { return add(value); }
-  bool number_float(number_float_t value, const string_t& /*text*/) override { return add(value); }
+  bool number_integer(number_integer_t value) override { return add_number(value); }
+  bool number_float(number_float_t value, const string_t& /*text*/) override {
+    return add_number(value);
+  }
   bool binary(binary_t& /*value*/) override { return false; }
 
   bool number_unsigned(number_unsigned_t value) override {
-    if (table_ != Table::vocab || value >= kMaxVocabularySize) return add(value);
+    if (table_ != Table::vocab || value >= kMaxVocabularySize) return add_number(value);
     ids_.push_back(static_cast<std::uint32_t>(value));
     return true;
   }
@@ -45,6 +47,9 @@ class TokenizerFileReader final : public nlohmann::json_sax<Json> {
   bool string(string_t& value) override {
     if (table_ == Table::merge_pair) {
       merges_.push_back(value);
+    } else if (table_ == Table::piece && ids_.size() < kMaxVocabularySize) {
+      ids_.push_back(static_cast<std::uint32_t>(ids_.size()));
+      spellings_.push_back(value);
     } else if (table_ == Table::merges) {
       const std::size_t space = value.find(' ');
       if (space == value.npos) refuse_entry();
@@ -78,8 +83,15 @@ class TokenizerFileReader final : public nlohmann::json_sax<Json> {
       pair_start_ = merges_.size();
       return true;
     }
+    if (table_ == Table::pieces) {
+      table_ = Table::piece;
+      pair_start_ = scores_.size();
+      return true;
+    }
     const bool is_merges = table_ == Table::none && at_model_key("merges");
+    const bool is_pieces = table_ == Table::none && at_model_key("vocab");
     open(Json::array());
+    if (is_pieces) table_ = Table::pieces;
     if (is_merges) table_ = Table::merges;
     return true;
   }
@@ -87,6 +99,11 @@ class TokenizerFileReader final : public nlohmann::json_sax<Json> {
   bool end_object() override { return close(); }
 
   bool end_array() override {
+    if (table_ == Table::piece) {
+      if (scores_.size() != pair_start_ + 1 || ids_.size() != scores_.size()) refuse_entry();
+      table_ = Table::pieces;
+      return true;
+    }
     if (table_ != Table::merge_pair) return close();
     if (merges_.size() != pair_start_ + 2) refuse_entry();
     table_ = Table::merges;
@@ -99,12 +116,16 @@ class TokenizerFileReader final : public nlohmann::json_sax<Json> {
   }
 
  private:
-  enum class Table { none, vocab, merges, merge_pair };
+  enum class Table { none, vocab, merges, merge_pair, pieces, piece };
 
   [[noreturn]] void refuse_entry() const {
     if (table_ == Table::vocab) {
       fail(ErrorKind::bad_model, "the id of the token {} must be a whole number below {}",
            quote_for_error(spellings_[spellings_.size() - 1]), kMaxVocabularySize);
+    }
+    if (table_ == Table::pieces || table_ == Table::piece) {
+      fail(ErrorKind::bad_model, "`model.vocab` must list at most {} pairs of a token and a score",
+           kMaxVocabularySize);
     }
     fail(ErrorKind::bad_model, "merge {} must be a pair of tokens",
          (table_ == Table::merge_pair ? pair_start_ : merges_.size()) / 2);
@@ -130,6 +151,13 @@ class TokenizerFileReader final : public nlohmann::json_sax<Json> {
     return true;
   }
 
+  template <class Number>
+  bool add_number(Number value) {
+    if (table_ != Table::piece) return add(value);
+    scores_.push_back(static_cast<double>(value));
+    return true;
+  }
+
   void open(Json container) {
     if (open_.size() >= kMaxJsonDepth) {
       fail(ErrorKind::bad_model, "it is nested more than {} levels deep", kMaxJsonDepth);
@@ -149,6 +177,7 @@ class TokenizerFileReader final : public nlohmann::json_sax<Json> {
   StringList spellings_;  ///< In the file's order, like `ids_`.
   std::vector<std::uint32_t> ids_;
   StringList merges_;
+  std::vector<double> scores_;
   std::size_t pair_start_ = 0;
 };
 

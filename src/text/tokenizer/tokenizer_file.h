@@ -13,6 +13,7 @@ struct TokenizerFile {
   Json settings;         ///< Everything else; `model.vocab` and `model.merges` are left empty.
   StringList spellings;  ///< By token id.
   StringList merges;     ///< Left and right in turn.
+  std::vector<double> scores;  ///< By token id, where `model.vocab` is a list of scored pieces.
 };
 
 /// Throws an Error that does not name the file.
