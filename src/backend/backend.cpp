@@ -46,6 +46,12 @@ std::span<std::byte> Backend::kv_memory(KvStore& /*kv*/, BlockId /*block*/) {
 std::span<std::byte> Backend::state_memory(StateStore& /*states*/, BlockId /*block*/) {
   lacks(*this, "state_memory");
 }
+void Backend::layer_norm(Pass& /*pass*/, const LayerNorming& /*norming*/) {
+  lacks(*this, "layer_norm");
+}
+void Backend::attend_both_ways(Pass& /*pass*/, const TwoWayAttention& /*attention*/) {
+  lacks(*this, "attention both ways");
+}
 std::size_t Backend::state_bytes(const StateShape& /*shape*/) const { lacks(*this, "states"); }
 std::unique_ptr<StateStore> Backend::make_state_store(const StateShape& /*shape*/) {
   lacks(*this, "states");
@@ -88,6 +94,8 @@ std::string_view describe(Feature feature) {
       return "latent attention, or norms across heads";
     case Feature::query_growth:
       return "queries that grow with their position";
+    case Feature::encoders:
+      return "embedding and reranking";
     case Feature::cache_groups:
       return "a cache with groups";
   }

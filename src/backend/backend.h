@@ -48,6 +48,8 @@ enum class Gate {
   squared_relu,  ///< For a matrix that is not gated: its output is max(y, 0)².
   /// gpt-oss's whole product: g * sigmoid(1.702 g) * (u + 1), with g at most 7, and u within ±7.
   clamped,
+  /// With erf, where `gelu` has tanh. A matrix that is not gated applies it to each output.
+  exact_gelu,
 };
 
 /// Backend::select_outputs takes this many at a time.
@@ -72,6 +74,9 @@ enum class Feature {
   squared_relu,    ///< Gate::squared_relu.
   head_steps,      ///< Backend::norm_heads and project_heads.
   query_growth,    ///< Attention::growth.
+  /// Backend::layer_norm and attend_both_ways, Gate::exact_gelu, and `write_rows` and `read_rows`
+  /// inside `run`.
+  encoders,
   /// Memory that costs nothing until it is used, and Backend::discard_kv. Without it a model's
   /// cache is flat.
   cache_groups,
@@ -261,6 +266,36 @@ struct Attention {
   QueryGrowth growth;
 };
 
+/// output = weights * (input - its mean) / its deviation + bias. The two may be the same.
+struct LayerNorming {
+  const Rows* input = nullptr;
+  const Vector* weights = nullptr;
+  const Vector* bias = nullptr;  ///< Or none.
+  float epsilon = 0;
+  Rows* output = nullptr;
+  int rows = 0;
+};
+
+/// Each row attends to the earlier and the later rows of its sequence, which must be whole in the
+/// batch. Nothing is cached.
+struct TwoWayAttention {
+  static constexpr int kLargestHead = 512;
+
+  const Rows* heads = nullptr;   ///< The queries, then the keys, then the values.
+  const Rows* values = nullptr;  ///< If they lie apart instead.
+  int query_heads = 0;
+  int kv_heads = 0;
+  int head_size = 0;
+  // As in ProjectedHeads. Each may be none.
+  const Rows* rotations = nullptr;
+  const Vector* query_norm = nullptr;
+  const Vector* key_norm = nullptr;
+  float norm_epsilon = 0;
+  float scale = 0;
+  int reach = 0;  ///< If not 0, a row sees no further than this to either side.
+  Rows* output = nullptr;
+};
+
 /// The operations that a model is written in.
 ///
 /// The contract behind Paceline's exactness: the bits of a row's result depend on that row and on
@@ -338,6 +373,8 @@ class Backend {
   virtual void convolve(Pass& pass, const Convolution& convolution);
   virtual void run_delta_rule(Pass& pass, const DeltaRule& rule);
   virtual void run_selective_scan(Pass& pass, const SelectiveScan& scan);
+  virtual void layer_norm(Pass& pass, const LayerNorming& norming);
+  virtual void attend_both_ways(Pass& pass, const TwoWayAttention& attention);
 
   /// At a precision that suits `base`. Unlike the rest, any thread may call it at any time.
   virtual std::unique_ptr<LowRank> load_low_rank(const Matrix& base, const LowRankFactors& factors);

@@ -95,6 +95,8 @@ struct Pick {
   float logprob = 0;
   /// Best first, ties to the lowest id, and none at -infinity. Only `rank` applies edits here.
   std::span<const RankedToken> top;
+  /// A model that pools has no logits, and answers any draw with the vector of the row's sequence.
+  std::span<const float> pooled;
 };
 
 }  // namespace paceline

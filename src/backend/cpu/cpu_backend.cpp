@@ -4,6 +4,7 @@
 
 #include "backend/cpu/attention.h"
 #include "backend/cpu/convolution.h"
+#include "backend/cpu/encoding.h"
 #include "backend/cpu/experts.h"
 #include "backend/cpu/float_mode.h"
 #include "backend/cpu/head_steps.h"
@@ -44,6 +45,7 @@ class CpuBackend final : public Backend {
         attention_(isa_.kernels, threads_),
         experts_(isa_.kernels, threads_, prepared_rows_),
         head_scan_(threads_),
+        encoding_(isa_.kernels, threads_),
         samplers_(threads_.size(), Sampler(isa_.kernels)) {}
 
   std::string description() const override {
@@ -229,6 +231,13 @@ class CpuBackend final : public Backend {
     cpu::project_heads(projection, threads_, prepared_rows_);
   }
 
+  void layer_norm(Pass& /*pass*/, const LayerNorming& norming) override {
+    encoding_.layer_norm(norming);
+  }
+  void attend_both_ways(Pass& pass, const TwoWayAttention& attention) override {
+    encoding_.attend(batch_of(pass), attention);
+  }
+
   std::size_t state_bytes(const StateShape& shape) const override {
     return CpuStateStore::bytes(shape);
   }
@@ -285,6 +294,7 @@ class CpuBackend final : public Backend {
   PagedAttention attention_;
   ExpertMixer experts_;
   HeadScan head_scan_;
+  Encoding encoding_;
   std::vector<Sampler> samplers_;
 };
 

@@ -30,11 +30,13 @@ enum class Epilogue {
   store,
   add,
   squared_relu,
+  exact_gelu,
   // With these, a panel's first 16 columns gate its last 16.
   silu_gate,
   gelu_gate,
   identity_gate,
   clamped_gate,
+  exact_gelu_gate,
 };
 
 /// The most rows in a ProductJob: enough to hide fetching its panel, few enough to stay in cache.
@@ -150,6 +152,45 @@ struct AttentionKernels {
                  float* output);
 };
 
+/// One row. Reads and writes whole vectors.
+struct LayerNormJob {
+  const float* input;
+  int width;
+  const float* weights;
+  const float* bias;  ///< Or null.
+  float epsilon;
+  float* output;
+};
+
+/// One head of some queries of a whole sequence. Pointers are to that sequence's first row.
+struct TwoWayJob {
+  const float* queries;
+  const float* keys;
+  std::size_t stride;
+  const float* values;
+  std::size_t value_stride;
+  int head_size;
+  Rotation rotation;  ///< It may have no pairs.
+  std::size_t rotation_stride;
+  const float* query_norm;  ///< Or null, as is `key_norm`.
+  const float* key_norm;
+  float norm_epsilon;
+  float scale;
+  int length;
+  int reach;  ///< At most `length`.
+  int first;  ///< Of the queries.
+  int end;
+  float* scratch;
+  float* output;
+  std::size_t output_stride;
+
+  /// The keys and the values as panels, and a tile's scores.
+  static std::size_t scratch_floats(int length, int head_size) {
+    const std::size_t tokens = round_up(length, kPanelWidth) + kLanes;
+    return tokens * (2 * round_up(head_size, kPanelWidth) + kTileRows);
+  }
+};
+
 /// Some channels of one row. Reads and writes whole vectors.
 struct ConvolutionJob {
   int taps;
@@ -203,6 +244,8 @@ struct Kernels {
   void (*convolve)(const ConvolutionJob& job);
   void (*advance_delta)(const ScanJob& job);
   void (*advance_selective)(const ScanJob& job);
+  void (*layer_norm)(const LayerNormJob& job);
+  void (*attend_both_ways)(const TwoWayJob& job);
 
   // These two may read up to kLanes floats past the end.
 

@@ -17,8 +17,10 @@ constexpr int kProductsPerThread = 4;
 Epilogue epilogue_of(const Projection& projection) {
   if (!on_cpu(*projection.weights).gated()) {
     if (projection.gate == Gate::squared_relu) return Epilogue::squared_relu;
+    if (projection.gate == Gate::exact_gelu) return Epilogue::exact_gelu;
     return projection.accumulate ? Epilogue::add : Epilogue::store;
   }
+  if (projection.gate == Gate::exact_gelu) return Epilogue::exact_gelu_gate;
   if (projection.gate == Gate::identity) return Epilogue::identity_gate;
   if (projection.gate == Gate::clamped) return Epilogue::clamped_gate;
   return projection.gate == Gate::silu ? Epilogue::silu_gate : Epilogue::gelu_gate;

@@ -52,6 +52,7 @@ template <class F>
 [[gnu::always_inline]] inline F gated(Epilogue epilogue, F gate, F up) {
   if (epilogue == Epilogue::silu_gate) return silu(gate) * up;
   if (epilogue == Epilogue::gelu_gate) return gelu(gate) * up;
+  if (epilogue == Epilogue::exact_gelu_gate) return exact_gelu(gate) * up;
   if (epilogue == Epilogue::identity_gate) return gate * up;
   gate = min(F::splat(7), gate);
   return gate * sigmoid(gate * F::splat(1.702F)) * (clamp(up, -7, 7) + F::splat(1));
@@ -75,6 +76,9 @@ void finish_row(const ProductJob& job, int row, const float* sums) {
   } else if (job.epilogue == Epilogue::add) {
     first = F::load(output) + first;
     second = F::load(output + kLanes) + second;
+  } else if (job.epilogue == Epilogue::exact_gelu) {
+    first = exact_gelu(first);
+    second = exact_gelu(second);
   } else if (job.epilogue == Epilogue::squared_relu) {
     first = max(F::splat(0), first) * first;
     second = max(F::splat(0), second) * second;

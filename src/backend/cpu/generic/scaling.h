@@ -29,6 +29,27 @@ void scale_row(const ScaleJob& job) {
 }
 
 template <class F>
+void layer_norm(const LayerNormJob& job) {
+  const auto width = static_cast<float>(job.width);
+  const F zero = F::splat(0);
+  F total = zero;
+  for (int i = 0; i < job.width; i += kLanes)
+    total = total + load_within<F>(job.input, i, job.width);
+  const F mean = F::splat(sum(total) / width);
+  const auto centred_at = [&](int i) {
+    const F x = F::load(job.input + i) - mean;
+    return i + kLanes <= job.width ? x : keep_first(job.width - i, x, zero);
+  };
+  F squares = zero;
+  for (int i = 0; i < job.width; i += kLanes) squares = fma(centred_at(i), centred_at(i), squares);
+  const F factor = F::splat(1 / std::sqrt(sum(squares) / width + job.epsilon));
+  for (int i = 0; i < job.width; i += kLanes) {
+    const F bias = job.bias != nullptr ? F::load(job.bias + i) : zero;
+    fma(centred_at(i) * factor, F::load(job.weights + i), bias).store(job.output + i);
+  }
+}
+
+template <class F>
 inline F activate(F x, Activation activation) {
   if (activation == Activation::identity) return x;
   if (activation == Activation::sigmoid) return sigmoid(x);

@@ -9,6 +9,7 @@
 #include "backend/cpu/generic/scaling.h"
 #include "backend/cpu/generic/segment.h"
 #include "backend/cpu/generic/span_matrix.h"
+#include "backend/cpu/generic/two_way_head.h"
 
 namespace paceline::cpu {
 
@@ -60,6 +61,8 @@ Kernels kernel_table() {
           .convolve = convolve_row<F>,
           .advance_delta = advance_delta<F>,
           .advance_selective = advance_selective<F>,
+          .layer_norm = layer_norm<F>,
+          .attend_both_ways = TwoWayHead<F>::attend,
           .chunk_maxima = chunk_maxima<F>,
           .total_mass = total_mass<F>,
           .read_through = read_through<F>,

@@ -71,6 +71,20 @@ inline F gelu(F x) {
   return x / (F::splat(1) + power_of_two(exponent));
 }
 
+/// x times the normal distribution at x, to within 1e-6. The logarithm of its tail is a fit.
+template <class F>
+inline F exact_gelu(F x) {
+  constexpr std::array kFit = {-4.91630646e-4F, 7.22399118e-3F, -5.2209659e-2F,
+                               -4.59531647e-1F, -1.15102278F,   -1.0F};
+  const F distance = min(F::splat(6), as_floats(as_bits(x) & F::Int::splat(0x7fffffff)));
+  F exponent = F::splat(kFit[0]);
+  PACELINE_UNROLL
+  for (std::size_t n = 1; n < kFit.size(); ++n) {
+    exponent = fma(exponent, distance, F::splat(kFit[n]));
+  }
+  return max(F::splat(0), x) - distance * unclamped_power_of_two<false>(exponent);
+}
+
 /// The greatest magnitude among `count` floats, a multiple of kLanes. Compared as integers, a NaN
 /// is the greatest of all, so quantising cannot hide one.
 template <class F>
