@@ -5,7 +5,7 @@ Readers and type checkers need them as text. Run this after `make python`; with 
 names the files that are stale.
 
 In docs/, `<!-- options: TABLE FORM [TOPIC] -->` starts a table and `<!-- end of options -->` ends
-it. TABLE is sampling or engine, and FORM is flags or fields.
+it. TABLE is sampling, engine or pooling, and FORM is flags or fields.
 """
 
 import argparse

@@ -169,6 +169,7 @@ class Engine {
   const Tokenizer& tokenizer() const;
   int max_model_len() const;
   int max_seqs() const;
+  bool supports(Task task) const;
 
  private:
   struct Impl;

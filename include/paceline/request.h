@@ -129,6 +129,18 @@ struct SamplingParams {
   std::vector<TokenId> allowed_token_ids;  ///< Unless it is empty, no other token is drawn.
 };
 
+/// Asks for a vector or a score, and not for text. Unset fields follow the model's files.
+struct PoolingParams {
+  /// With this, the prompt is a query, and the result is this document's score.
+  std::optional<std::string> document;
+  std::optional<int> dimensions;  ///< Keeps only the first of a vector's numbers.
+  std::optional<bool> normalize;  ///< Whether the vector is then scaled to a length of 1.
+  /// Cuts a longer input down to this many tokens, or with -1 to the context limit.
+  std::optional<int> truncate_prompt_tokens;
+  std::optional<std::string> prompt_name;  ///< One of the model's own instructions, as "query".
+  std::optional<std::string> instruction;  ///< Or the text of one.
+};
+
 struct Request {
   Prompt prompt;
   SamplingParams params;
@@ -142,6 +154,8 @@ struct Request {
   /// answers come.
   std::uint64_t call_id = 0;
   std::string lora;  ///< The name of one of the engine's adapters. Empty is the model as it is.
+  /// If set, nothing is generated, `params` is not read, and the answer is Result::pooled.
+  std::optional<PoolingParams> pooling;
 };
 
 }  // namespace paceline

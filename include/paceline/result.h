@@ -61,6 +61,9 @@ struct Result {
   std::optional<double> first_token_seconds;
   double seconds = 0;
   std::optional<double> queue_seconds;  ///< Until its first step. Unset if it had none.
+  /// For a request with `pooling`: its vector, or its score alone. Its one choice ends with
+  /// `max_tokens` if all went well; otherwise this is empty.
+  std::vector<float> pooled;
 };
 
 /// What one choice has gained since its last piece. A choice's pieces add up to its Choice.

@@ -23,6 +23,13 @@ enum class KvType { f32, f16, bf16, q8 };
 /// How hard a model should think before it answers.
 enum class ReasoningEffort { none, low, medium, high, xhigh };
 
+/// What a request may ask of a model.
+enum class Task {
+  generate,
+  embed,  ///< A vector for a text.
+  score,  ///< How well a document answers a query.
+};
+
 enum class ErrorKind {
   invalid_argument,         ///< An option or a request field is wrong.
   context_length_exceeded,  ///< The prompt does not fit the context or the KV pool.

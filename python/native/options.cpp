@@ -86,8 +86,9 @@ EngineOptions parse_options(std::string_view json) {
 }
 
 std::string option_tables() {
-  return openai::print_json(
-      {{"sampling", describe_table(sampling_table())}, {"engine", describe_table(engine_table())}});
+  return openai::print_json({{"sampling", describe_table(sampling_table())},
+                             {"engine", describe_table(engine_table())},
+                             {"pooling", describe_table(pooling_table())}});
 }
 
 }  // namespace paceline::python

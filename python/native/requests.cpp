@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "openai/option_fields.h"
+#include "openai/pooling.h"
 #include "options/checks.h"
 
 namespace paceline::python {
@@ -10,6 +11,9 @@ namespace {
 
 openai::ParsedRequest parse(const std::string& text) {
   openai::Json body = openai::parse_body(text);
+  if (const auto task = openai::pooling_task_of(openai::Field(&body, ""))) {
+    return {.request = openai::parse_pooling_call(*task, body).request(0)};
+  }
   // Python gives every option by its own name, even one that OpenAI's API spells otherwise.
   std::vector<std::pair<OptionMember<SamplingParams>, OptionValue>> held_back;
   for (const auto& [member, spec] : sampling_table()) {
@@ -30,7 +34,7 @@ openai::ParsedRequest parse(const std::string& text) {
 
 openai::ParsedRequest read_request(const std::string& body, const chat::Dialect& dialect) {
   openai::ParsedRequest parsed = parse(body);
-  openai::fit_to_model(parsed, dialect);
+  if (!parsed.request.pooling) openai::fit_to_model(parsed, dialect);
   return parsed;
 }
 

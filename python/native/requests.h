@@ -6,7 +6,8 @@
 #include "paceline/engine.h"
 
 // A request is the JSON that `batch` and the server take, except that `logprobs` and
-// `prompt_logprobs` are counts, for a chat too. Both functions throw Error, naming the field.
+// `prompt_logprobs` are counts, for a chat too, and that one to embed or rerank has one input.
+// Both functions throw Error, naming the field.
 
 namespace paceline::python {
 

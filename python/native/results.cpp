@@ -83,6 +83,7 @@ nb::dict to_dict(const Result& result, const Tokenizer& tokenizer, const chat::R
   out["first_token_seconds"] = result.first_token_seconds;
   out["seconds"] = result.seconds;
   out["queue_seconds"] = result.queue_seconds;
+  out["pooled"] = result.pooled;
   out["error"] = to_str(result.error);
   return out;
 }

@@ -18,13 +18,18 @@ from .outputs import (
     BeamSearchOutput,
     BeamSearchSequence,
     CompletionOutput,
+    EmbeddingOutput,
+    EmbeddingRequestOutput,
     EngineStats,
     Logprob,
     Piece,
     RequestMetrics,
     RequestOutput,
+    ScoringOutput,
+    ScoringRequestOutput,
     ToolCall,
 )
+from .pooling_params import PoolingParams
 from .sampling_params import BeamSearchParams, SamplingParams, StructuredOutputsParams
 
 __version__ = "0.1.0"
@@ -35,6 +40,8 @@ __all__ = [
     "BeamSearchParams",
     "BeamSearchSequence",
     "CompletionOutput",
+    "EmbeddingOutput",
+    "EmbeddingRequestOutput",
     "EngineArgs",
     "EngineStats",
     "LLMEngine",
@@ -42,9 +49,12 @@ __all__ = [
     "Logprob",
     "MultiStream",
     "Piece",
+    "PoolingParams",
     "RequestMetrics",
     "RequestOutput",
     "SamplingParams",
+    "ScoringOutput",
+    "ScoringRequestOutput",
     "Stream",
     "StructuredOutputsParams",
     "TextPrompt",

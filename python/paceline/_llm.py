@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ._choosing import choose
 from ._json import wrong_type
 from ._loaded import LoadedModel, ManyLoras
 from ._news import Courier
+from ._pooling import input_fields, pair_fields, pooled_results, pooling_fields
 from ._progress import StatusLine
 from ._prompts import (
     Conversation,
@@ -26,7 +27,16 @@ from ._prompts import (
 from ._requests import WAIT_MILLISECONDS, Request
 from ._streams import MultiStream, Stream
 from .lora.request import LoRARequest
-from .outputs import BeamSearchOutput, BeamSearchSequence, RequestOutput
+from .outputs import (
+    BeamSearchOutput,
+    BeamSearchSequence,
+    EmbeddingOutput,
+    EmbeddingRequestOutput,
+    RequestOutput,
+    ScoringOutput,
+    ScoringRequestOutput,
+)
+from .pooling_params import PoolingParams
 from .sampling_params import BeamSearchParams, SamplingParams
 
 # Requests to a call of the extension. Ctrl-C is handled between calls.
@@ -147,6 +157,45 @@ class LLM(LoadedModel):
             line.end()
         return answered
 
+    def embed(
+        self,
+        prompts: Prompts,
+        *,
+        truncate_prompt_tokens: int | None = None,
+        use_tqdm: bool = True,
+        pooling_params: PoolingParams | None = None,
+    ) -> list[EmbeddingRequestOutput]:
+        """Gives a vector for each text, or list of token ids. It needs a model that embeds.
+
+        One that is too long raises, unless `truncate_prompt_tokens` is a length, or -1.
+        """
+        shared = pooling_fields(pooling_params, truncate_prompt_tokens)
+        fields = [shared | input_fields(prompt) for prompt in list_prompts(prompts)]
+        results = pooled_results(self._submit_all(fields, "prompts"), use_tqdm)
+        return [
+            EmbeddingRequestOutput(request_id, EmbeddingOutput(vector), ids)
+            for request_id, vector, ids in results
+        ]
+
+    def score(
+        self,
+        queries: str | Iterable[str],
+        documents: str | Iterable[str],
+        /,
+        *,
+        truncate_prompt_tokens: int | None = None,
+        use_tqdm: bool = True,
+        pooling_params: PoolingParams | None = None,
+    ) -> list[ScoringRequestOutput]:
+        """Scores each document against one query, or against its own. It needs a reranker."""
+        shared = pooling_fields(pooling_params, truncate_prompt_tokens)
+        fields = [shared | pair for pair in pair_fields(queries, documents)]
+        results = pooled_results(self._submit_all(fields, "documents"), use_tqdm)
+        return [
+            ScoringRequestOutput(request_id, ScoringOutput(score), ids)
+            for request_id, (score,), ids in results
+        ]
+
     def stream(
         self,
         prompt: Prompt,
@@ -174,7 +223,6 @@ class LLM(LoadedModel):
     def _submit(
         self, prompts: list[Prompt], sampling_params: ManyParams, lora_request: ManyLoras = None
     ) -> list[Request]:
-        """All of them, or none."""
         fields = []
         loras = self._many_lora_fields(lora_request, len(prompts))
         for place, params in enumerate(many_params_fields(sampling_params, len(prompts))):
@@ -182,7 +230,10 @@ class LLM(LoadedModel):
                 fields.append(params | prompt_fields(prompts[place]) | loras[place])
             except (TypeError, ValueError) as error:
                 raise type(error)(f"prompts[{place}]: {error}") from None
+        return self._submit_all(fields, "prompts")
 
+    def _submit_all(self, fields: list[dict[str, Any]], name: str) -> list[Request]:
+        """All of them, or none."""
         call_id = self._new_call()
         requests: list[Request] = []
         answers: list[Request | str] = []
@@ -191,7 +242,7 @@ class LLM(LoadedModel):
                 answers = self._try_submit(fields[start : start + _SUBMIT_TOGETHER], call_id)
                 for place, answer in enumerate(answers, start):
                     if isinstance(answer, str):
-                        raise ValueError(f"prompts[{place}]: {answer}")
+                        raise ValueError(f"{name}[{place}]: {answer}")
                     requests.append(answer)
         except BaseException:
             _cancel([*requests, *(answer for answer in answers if isinstance(answer, Request))])

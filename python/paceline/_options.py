@@ -29,6 +29,6 @@ class Option(TypedDict):
 
 @functools.cache
 def option_table(name: str) -> list[Option]:
-    """The rows of "sampling" or of "engine"."""
+    """The rows of "sampling", "engine" or "pooling"."""
     table: list[Option] = json.loads(native.option_tables())[name]
     return table

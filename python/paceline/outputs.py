@@ -6,11 +6,15 @@ __all__ = [
     "BeamSearchOutput",
     "BeamSearchSequence",
     "CompletionOutput",
+    "EmbeddingOutput",
+    "EmbeddingRequestOutput",
     "EngineStats",
     "Logprob",
     "Piece",
     "RequestMetrics",
     "RequestOutput",
+    "ScoringOutput",
+    "ScoringRequestOutput",
     "ToolCall",
 ]
 
@@ -116,6 +120,38 @@ class Piece:
     finish_reason: str | None
     finish_detail: str | None
     """Set on a choice's last piece."""
+
+
+@dataclass
+class EmbeddingOutput:
+    """A text's vector."""
+
+    embedding: list[float]
+
+
+@dataclass
+class EmbeddingRequestOutput:
+    """What `LLM.embed` gives for one text."""
+
+    request_id: str
+    outputs: EmbeddingOutput
+    prompt_token_ids: list[int]
+
+
+@dataclass
+class ScoringOutput:
+    """How well a document answers a query. Higher is better."""
+
+    score: float
+
+
+@dataclass
+class ScoringRequestOutput:
+    """What `LLM.score` gives for one document."""
+
+    request_id: str
+    outputs: ScoringOutput
+    prompt_token_ids: list[int]
 
 
 @dataclass

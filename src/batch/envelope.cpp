@@ -44,7 +44,9 @@ openai::Endpoint endpoint_of(const Field& line, const Envelope& envelope) {
   const auto& paths = openai::kEndpointPaths;
   const auto* path = std::ranges::find(paths, url.as_string());
   if (path == std::end(paths))
-    url.refuse("/v1/chat/completions, /v1/completions, /v1/responses or /v1/messages");
+    url.refuse(
+        "/v1/chat/completions, /v1/completions, /v1/responses, /v1/messages, /v1/embeddings or "
+        "/v1/rerank");
   return static_cast<openai::Endpoint>(path - std::begin(paths));
 }
 
@@ -53,6 +55,11 @@ const Json& body_of(const Field& line, const Envelope& envelope) {
   const Field body = line["body"];
   if (!body.is_object()) body.refuse("a JSON object");
   return body.json();
+}
+
+std::optional<Task> pooling_task_of(const Field& line, const Envelope& envelope) {
+  if (envelope.batch_form && line["url"]) return openai::pooling_task_at(line["url"].as_string());
+  return openai::pooling_task_of(Field(&body_of(line, envelope), ""));
 }
 
 Json located_error(const Envelope& envelope, const Error& error) {
@@ -69,6 +76,19 @@ std::string batch_form_line(const Envelope& envelope, std::string_view response,
   return fmt::format(R"({{"id":"{}","custom_id":{},"response":{},"error":{}}})", batch_id(envelope),
                      envelope.id, response, error) +
          '\n';
+}
+
+std::string response_line(const Envelope& envelope, Json response, const Json& error) {
+  const bool failed = !error.is_null();
+  if (!envelope.batch_form) {
+    if (failed) response["error"] = error;
+    response.erase("id");  // It is written from its text, which keeps a number's digits.
+    return fmt::format("{}{},{}\n", kResultLineStart, envelope.id, print_json(response).substr(1));
+  }
+  const Json outer = {{"status_code", failed ? 500 : 200},
+                      {"request_id", batch_id(envelope)},
+                      {"body", std::move(response)}};
+  return batch_form_line(envelope, print_json(outer), print_json(error));
 }
 
 }  // namespace
@@ -95,14 +115,20 @@ Entry read_entry(const Record& record, const SamplingParams& defaults) {
     const Json json = parse_record(record);
     const Field line(&json, "");
     read_address(line, record.text, entry.envelope);
-    openai::ParsedRequest parsed = openai::parse_request(body_of(line, entry.envelope), defaults,
-                                                         endpoint_of(line, entry.envelope));
-    for (const std::string& field : parsed.unknown_fields) {
-      entry.warnings.push_back({"ignoring the unknown field " + quote_for_error(field)});
+    const auto keep = [&](auto parsed) {
+      for (const std::string& field : parsed.unknown_fields) {
+        entry.warnings.push_back({"ignoring the unknown field " + quote_for_error(field)});
+      }
+      entry.content = std::move(parsed);
+    };
+    const Json& body = body_of(line, entry.envelope);
+    if (const std::optional<Task> task = pooling_task_of(line, entry.envelope)) {
+      keep(openai::parse_pooling_call(*task, body));
+    } else {
+      keep(openai::parse_request(body, defaults, endpoint_of(line, entry.envelope)));
     }
-    const Field model = Field(&body_of(line, entry.envelope), "")["model"];
+    const Field model = Field(&body, "")["model"];
     if (model.is_string()) entry.model = model.as_string();
-    entry.content = std::move(parsed);
   } catch (const Error& error) {
     entry.content = error;
   }
@@ -111,20 +137,17 @@ Entry read_entry(const Record& record, const SamplingParams& defaults) {
 
 std::string result_line(const Envelope& envelope, const openai::Responder& responder,
                         const openai::ResponseShape& shape, const Result& result) {
-  const bool failed = !result.error.empty();
-  const Json error =
-      failed ? located_error(envelope, Error(ErrorKind::device, result.error)) : Json();
-  if (!envelope.batch_form) {
-    Json response = responder.response(nullptr, shape, result);
-    if (failed) response["error"] = error;
-    response.erase("id");  // It is written from its text, which keeps a number's digits.
-    return fmt::format("{}{},{}\n", kResultLineStart, envelope.id, print_json(response).substr(1));
-  }
-  const std::string id = batch_id(envelope);
-  const Json response = {{"status_code", failed ? 500 : 200},
-                         {"request_id", id},
-                         {"body", responder.response(id, shape, result)}};
-  return batch_form_line(envelope, print_json(response), print_json(error));
+  const Json error = result.error.empty()
+                         ? Json()
+                         : located_error(envelope, Error(ErrorKind::device, result.error));
+  const Json id = envelope.batch_form ? Json(batch_id(envelope)) : Json();
+  return response_line(envelope, responder.response(id, shape, result), error);
+}
+
+std::string pooled_line(const Envelope& envelope, const openai::PoolingCall& call,
+                        const std::string& model, openai::Results results) {
+  return response_line(envelope, openai::pooling_response(call, batch_id(envelope), model, results),
+                       Json());
 }
 
 std::string error_line(const Envelope& envelope, const Error& error) {
@@ -139,8 +162,10 @@ std::optional<WrittenResult> read_result_line(std::string_view line) {
     const Field result(&json, "");
     const Field id = result["custom_id"] ? result["custom_id"] : result["id"];
     const bool failed = result["error"].is_object();
-    const bool answers = failed || result["choices"].is_array() || result["response"].is_object();
-    const bool asks = result["prompt"] || result["messages"] || result["body"];
+    const bool answers = failed || result["choices"].is_array() || result["response"].is_object() ||
+                         result["data"].is_array() || result["results"].is_array();
+    const bool asks = result["prompt"] || result["messages"] || result["body"] || result["input"] ||
+                      result["documents"];
     if (!id || !answers || asks) return std::nullopt;
     return WrittenResult{.id = print_json(id.json()), .failed = failed};
   } catch (const Error&) {

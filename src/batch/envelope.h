@@ -9,6 +9,7 @@
 
 #include "batch/digest.h"
 #include "batch/record_splitter.h"
+#include "openai/pooling.h"
 #include "openai/request.h"
 #include "openai/response.h"
 
@@ -39,7 +40,7 @@ struct Warning {
 /// A record, read.
 struct Entry {
   Envelope envelope;
-  std::variant<openai::ParsedRequest, Error> content;
+  std::variant<openai::ParsedRequest, Error, openai::PoolingCall> content;
   std::vector<Warning> warnings;
   std::optional<std::string> model;
 };
@@ -51,6 +52,8 @@ Entry read_entry(const Record& record, const SamplingParams& defaults);
 /// A result line, with its newline. It also has an `error` if a choice ended in one.
 std::string result_line(const Envelope& envelope, const openai::Responder& responder,
                         const openai::ResponseShape& shape, const Result& result);
+std::string pooled_line(const Envelope& envelope, const openai::PoolingCall& call,
+                        const std::string& model, openai::Results results);
 std::string error_line(const Envelope& envelope, const Error& error);
 
 /// Every result line starts so.

@@ -143,8 +143,8 @@ void Job::admit(Engine& engine, Observer& observer) {
   const std::size_t most_running = 2 * static_cast<std::size_t>(engine.max_seqs());
   // Bad lines take no seat, and a long run of them must not keep the job from its other work.
   for (std::size_t read = 0; read < most_running; ++read) {
-    const std::size_t requests =
-        running_.empty() ? 0 : running_.size() * running_.front().handles.size();
+    std::size_t requests = 0;
+    for (const Running& running : running_) requests += running.handles.size();
     if (!has_input() || requests >= most_running || window_.full()) return;
     if (!admit_one(engine, observer)) return;
     ++admitted_;
@@ -196,6 +196,9 @@ void Job::submit(Entry entry, std::size_t bytes, Engine& engine, Observer& obser
     reject(place, entry.envelope, *error);
     return;
   }
+  if (std::holds_alternative<openai::PoolingCall>(entry.content)) {
+    return submit_pooled(place, std::move(entry), engine);
+  }
   auto& parsed = std::get<openai::ParsedRequest>(entry.content);
   Request& request = parsed.request;
   try {
@@ -220,6 +223,21 @@ void Job::submit(Entry entry, std::size_t bytes, Engine& engine, Observer& obser
   }
 }
 
+void Job::submit_pooled(Window::Place place, Entry entry, Engine& engine) {
+  Running running{.place = place,
+                  .envelope = std::move(entry.envelope),
+                  .pooling = std::get<openai::PoolingCall>(std::move(entry.content))};
+  try {
+    running.pooling->shared.lora = adapters_.pick(entry.model);
+    for (std::size_t input = 0; input < running.pooling->size(); ++input) {
+      running.handles.push_back(running.pooling->submit(input, engine));
+    }
+  } catch (const Error& error) {
+    return reject(place, running.envelope, error);
+  }
+  running_.push_back(std::move(running));
+}
+
 void Job::warn(const Envelope& envelope, const Warning& warning, Observer& observer) {
   if (warnings_.size() >= kMaxDifferentWarnings && !warnings_.contains(warning.text)) return;
   int& times = warnings_[warning.text];
@@ -232,7 +250,9 @@ void Job::collect(const openai::Responder& responder, Observer& observer) {
   running_.remove_if([&](const Running& request) {
     const auto has_ended = [](const RequestHandle& one) { return one.wait_for(milliseconds(0)); };
     if (!std::ranges::all_of(request.handles, has_ended)) return false;
-    if (table_ && table_->labels() != nullptr) {
+    if (request.pooling) {
+      answer_pooled(request);
+    } else if (table_ && table_->labels() != nullptr) {
       answer_with_label(request);
     } else {
       answer(request, request.handles.front().result(), responder, observer);
@@ -262,6 +282,17 @@ void Job::answer(const Running& request, const Result& result, const openai::Res
     text = std::move(row.line);
   }
   finish(request.place, envelope, std::move(text), failure);
+}
+
+void Job::answer_pooled(const Running& request) {
+  std::vector<const Result*> results;
+  results.reserve(request.handles.size());
+  for (const RequestHandle& handle : request.handles) results.push_back(&handle.result());
+  if (const auto failure = openai::find_failure(results)) {
+    return reject(request.place, request.envelope, Error(ErrorKind::device, failure->message));
+  }
+  finish(request.place, request.envelope,
+         pooled_line(request.envelope, *request.pooling, options_.model_name, results), "");
 }
 
 void Job::answer_with_label(const Running& request) {

@@ -76,7 +76,8 @@ class Job {
     Window::Place place;
     Envelope envelope;
     openai::ResponseShape shape;
-    std::string quoted_prompt;  ///< For Format::text.
+    std::string quoted_prompt;                   ///< For Format::text.
+    std::optional<openai::PoolingCall> pooling;  ///< Then there is a handle for each of its inputs.
   };
 
   void find_earlier_results();
@@ -86,11 +87,13 @@ class Job {
   void admit(Engine& engine, Observer& observer);
   bool admit_one(Engine& engine, Observer& observer);
   void submit(Entry entry, std::size_t bytes, Engine& engine, Observer& observer);
+  void submit_pooled(Window::Place place, Entry entry, Engine& engine);
   void take_over(Outcome outcome);
 
   void collect(const openai::Responder& responder, Observer& observer);
   void answer(const Running& request, const Result& result, const openai::Responder& responder,
               Observer& observer);
+  void answer_pooled(const Running& request);
   void answer_with_label(const Running& request);
   void reject(Window::Place place, const Envelope& envelope, const Error& error);
   /// `failure` is empty for a request that has not failed.

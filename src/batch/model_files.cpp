@@ -20,7 +20,8 @@ bool belongs_to_model(const fs::path& file) {
       {"adapter_config.json", "adapter_model.bin", "added_tokens.json", "chat_template.jinja",
        "chat_template.json", "config.json", "generation_config.json", "merges.txt",
        "model.safetensors.index.json", "special_tokens_map.json", "tokenizer.json",
-       "tokenizer.model", "tokenizer_config.json", "vocab.json"});
+       "tokenizer.model", "tokenizer_config.json", "vocab.json", "modules.json",
+       "sentence_bert_config.json", "config_sentence_transformers.json"});
   return file.extension() == ".safetensors" || file.extension() == ".gguf" ||
          std::ranges::count(kNames, file.filename().native()) > 0;
 }
@@ -47,8 +48,15 @@ std::vector<fs::path> model_files(const std::string& model) {
   std::error_code error;
   if (fs::is_regular_file(model, error)) return {model};
   std::vector<fs::path> files;
-  for (const fs::directory_entry& entry : fs::directory_iterator(model, error)) {
+  const auto add = [&](const fs::directory_entry& entry) {
     if (belongs_to_model(entry.path()) && entry.is_regular_file(error)) files.push_back(entry);
+  };
+  for (const fs::directory_entry& entry : fs::directory_iterator(model, error)) {
+    add(entry);
+    // The folders in which sentence-transformers keeps its modules.
+    const std::string name = entry.path().filename();
+    if (!name.ends_with("_Pooling") && !name.ends_with("_Dense")) continue;
+    for (const fs::directory_entry& inner : fs::directory_iterator(entry, error)) add(inner);
   }
   std::ranges::sort(files);
   return files;

@@ -12,6 +12,7 @@
 #include "engine/sizing.h"
 #include "hub/hub.h"
 #include "model/decoder.h"
+#include "support/error.h"
 #include "support/stopwatch.h"
 
 namespace paceline::bench {
@@ -184,6 +185,9 @@ std::string measure(const std::string& name, const EngineOptions& options,
   const OpenModel files = open_model(resolve_model(name, ModelFiles::all, options.reporter));
   tuning = tune(options, files);
   const Architecture& architecture = files.architecture;
+  if (architecture.pooling) {
+    fail(ErrorKind::bad_model, "bench measures generation, but {} embeds or scores", name);
+  }
   const int context = context_limit(architecture, options);
   const auto weights = std::make_shared<Weights>(
       load_weights(*backend, architecture, *files.checkpoint, tuning.weights));

@@ -12,6 +12,12 @@ namespace paceline {
 
 OpenAdapter open_adapter(const NamedAdapter& given, const Backend& backend,
                          const Architecture& architecture, const Reporter& reporter) {
+  if (architecture.pooling) {
+    fail(ErrorKind::invalid_argument,
+         "the adapter {} cannot be applied to a model that embeds or scores; merge it into the "
+         "weights",
+         quote_for_error(given.name));
+  }
   OpenAdapter adapter{given, open_peft(resolve_adapter(given.path, reporter))};
   check_fit(backend, architecture, adapter.peft);
   return adapter;

@@ -72,6 +72,7 @@ EngineCore::EngineCore(EngineParts parts, CoreOptions options)
       setting_(make_setting(parts_, options_.defaults)),
       grammars_(parts_.codec.vocabulary(), setting_.vocabulary, setting_.defaults.eos_tokens),
       predictions_(parts_.codec.encoder(), setting_.vocabulary),
+      poolings_(parts_.codec.encoder(), setting_, options_),
       inbox_(std::make_shared<Inbox>()),
       stepper_(std::make_unique<Stepper>(parts_, options_)) {
   report();
@@ -98,17 +99,11 @@ RequestHandle EngineCore::submit(const Request& request) {
   Order order;
   order.id = next_id_++;
   order.adapter = adapter_of(request, parts_.adapters);
-  order.prompt = tokenize(request.prompt);
-  order.rules = make_rules(request.params, order.prompt, setting_);
-  order.rules.bad_words = spell_bad_words(order.rules, parts_.codec.encoder());
-  const auto* chat = std::get_if<Chat>(&request.prompt);
-  order.rules.continues_prompt = chat == nullptr || chat->continue_final_message;
-  if (const auto& constraint = request.params.constraint) {
-    order.rules.grammar = grammars_.compile(*constraint);
-    if (chat && chat->continue_final_message) order.rules.prefill = chat->messages.back().content;
-  }
-  if (chat != nullptr && !parts_.model.cache_layout().is_flat()) {
-    order.system_prompt_length = system_prompt_length(parts_.codec, *chat, order.prompt);
+  std::optional<PoolingOrder> pooling;
+  if (request.pooling) {
+    pooling = poolings_.read(request, order);
+  } else {
+    read_for_generating(request, order);
   }
   order.salt = request.cache_salt;
   if (options_.prefix_store) {
@@ -117,18 +112,20 @@ RequestHandle EngineCore::submit(const Request& request) {
     order.prefix_rank = disk::rank_of_now();
   }
   order.call = request.call_id;
-  index_for_drafters(request, order);
   auto cancel = [weak = std::weak_ptr(inbox_), id = order.id] {
     if (const auto inbox = weak.lock()) {
       const std::lock_guard lock(inbox->mutex);
       inbox->cancellations.push_back(id);
     }
   };
-  order.mailbox = std::make_shared<Mailbox>(request.params.n, std::move(cancel));
+  order.mailbox = std::make_shared<Mailbox>(order.rules.params.n, std::move(cancel));
 
   RequestHandle handle(order.mailbox);
   const auto make = order.rules.is_beam_search() ? make_beams : make_choices;
-  std::unique_ptr<Generation> generation = make(std::move(order), parts_.codec.vocabulary());
+  const Vocabulary& vocabulary = parts_.codec.vocabulary();
+  std::unique_ptr<Generation> generation =
+      pooling ? make_pooled(std::move(order), std::move(*pooling), vocabulary)
+              : make(std::move(order), vocabulary);
   {
     const std::lock_guard lock(inbox_->mutex);
     inbox_->arrivals.push_back(std::move(generation));
@@ -153,6 +150,23 @@ EngineStats EngineCore::stats() const {
 }
 
 const KvCache& EngineCore::cache() const { return stepper_->cache(); }
+
+void EngineCore::read_for_generating(const Request& request, Order& order) {
+  poolings_.require(Task::generate);
+  order.prompt = tokenize(request.prompt);
+  order.rules = make_rules(request.params, order.prompt, setting_);
+  order.rules.bad_words = spell_bad_words(order.rules, parts_.codec.encoder());
+  const auto* chat = std::get_if<Chat>(&request.prompt);
+  order.rules.continues_prompt = chat == nullptr || chat->continue_final_message;
+  if (const auto& constraint = request.params.constraint) {
+    order.rules.grammar = grammars_.compile(*constraint);
+    if (chat && chat->continue_final_message) order.rules.prefill = chat->messages.back().content;
+  }
+  if (chat != nullptr && !parts_.model.cache_layout().is_flat()) {
+    order.system_prompt_length = system_prompt_length(parts_.codec, *chat, order.prompt);
+  }
+  index_for_drafters(request, order);
+}
 
 std::vector<TokenId> EngineCore::tokenize(const Prompt& prompt) const {
   std::vector<TokenId> tokens;

@@ -6,6 +6,7 @@
 
 #include "decode/rules.h"
 #include "engine/parts.h"
+#include "engine/pooling_orders.h"
 #include "engine/predictions.h"
 #include "grammar/compiler.h"
 #include "paceline/engine.h"
@@ -13,7 +14,6 @@
 namespace paceline {
 
 class KvCache;
-struct Order;
 class Stepper;
 
 /// An engine without its files: the door between the callers' threads and the one that steps. Its
@@ -33,6 +33,7 @@ class EngineCore {
   RequestHandle submit(const Request& request);
   bool step();
   EngineStats stats() const;
+  bool supports(Task task) const { return poolings_.supports(task); }
 
   /// Only for the thread that steps.
   const KvCache& cache() const;
@@ -40,6 +41,7 @@ class EngineCore {
  private:
   struct Inbox;
 
+  void read_for_generating(const Request& request, Order& order);
   std::vector<TokenId> tokenize(const Prompt& prompt) const;
   void index_for_drafters(const Request& request, Order& order);
   void serve();
@@ -52,6 +54,7 @@ class EngineCore {
   const DecodeSetting setting_;
   grammar::Compiler grammars_;
   Predictions predictions_;
+  PoolingOrders poolings_;
   std::atomic<std::uint64_t> next_id_ = 0;
   std::shared_ptr<Inbox> inbox_;  ///< Handles may outlive the engine, and still cancel.
   std::unique_ptr<Stepper> stepper_;

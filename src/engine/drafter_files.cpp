@@ -60,6 +60,7 @@ DrafterFiles::DrafterFiles(const EngineOptions& options) : options_(options) {
 
 void DrafterFiles::open(const OpenModel& model, const Vocabulary& vocabulary) {
   const Architecture& target = model.architecture;
+  if (target.pooling) return names_.clear();  // It generates nothing.
   const bool has_own = has_mtp(target, *model.checkpoint);
   const auto listed = [&](const char* name) { return std::ranges::count(names_, name) > 0; };
   if (std::erase(names_, "auto") > 0) {
@@ -87,6 +88,9 @@ void DrafterFiles::open_draft_model(const std::string& name, const Architecture&
                                     const Vocabulary& vocabulary) {
   const auto path = resolve_model(name, ModelFiles::all, options_.reporter);
   OpenModel files = open_model(path);
+  if (files.architecture.pooling) {
+    fail(ErrorKind::bad_model, "{} cannot draft: it embeds or scores, and does not generate", name);
+  }
   const WeightType type = tune(options_, files).draft_weights;
   const TextCodec codec = TextCodec::load(path);
   if (const auto token = first_difference(vocabulary, codec.vocabulary())) {

@@ -94,6 +94,7 @@ std::vector<std::string> Engine::loras() const { return impl_->loaded.adapters->
 EngineStats Engine::stats() const { return impl_->core.stats(); }
 const Tokenizer& Engine::tokenizer() const { return impl_->tokenizer; }
 int Engine::max_model_len() const { return impl_->loaded.model->limits().context; }
+bool Engine::supports(Task task) const { return impl_->core.supports(task); }
 int Engine::max_seqs() const { return impl_->loaded.options.max_seqs; }
 
 }  // namespace paceline

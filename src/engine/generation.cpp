@@ -98,7 +98,8 @@ void Generation::close() {
                          .cached_tokens = cached_tokens,
                          .accepted_draft_tokens = accepted_guesses,
                          .rejected_draft_tokens = rejected_guesses,
-                         .error = std::move(error_)});
+                         .error = std::move(error_),
+                         .pooled = std::move(pooled_)});
 }
 
 void Generation::count_into(EngineStats& totals) {

@@ -98,6 +98,7 @@ class Generation : public Job {
   void post(int choice, const Sequence& sequence, std::optional<double> score);
   /// Records that a pick failed, which ends the request with this step.
   void note_failed_pick();
+  void keep_pooled(std::vector<float> vector) { pooled_ = std::move(vector); }
 
  private:
   void break_with(const std::exception& error);
@@ -111,6 +112,7 @@ class Generation : public Job {
 
   Order order_;
   std::vector<PositionLogprobs> prompt_logprobs_;
+  std::vector<float> pooled_;
   std::string error_;
   bool broken_ = false;
   int new_tokens_ = 0;

@@ -9,11 +9,14 @@
 #include "base/system.h"
 #include "disk/block_store.h"
 #include "engine/drafter_files.h"
+#include "engine/judging.h"
 #include "engine/prefix_names.h"
 #include "engine/sizing.h"
 #include "engine/turns.h"
 #include "hub/hub.h"
 #include "model/decoder.h"
+#include "model/pooler.h"
+#include "model/pooling.h"
 #include "options/precisions.h"
 #include "support/error.h"
 
@@ -23,6 +26,12 @@ namespace {
 std::string describe(const LoadedModel& loaded, const Tuning& tuning, const Weights& weights,
                      const std::vector<std::string>& drafters) {
   const ModelLimits& limits = loaded.model->limits();
+  if (const auto& pooling = loaded.options.pooling) {
+    return fmt::format(
+        "{} weights ({} MiB) on {}; context of {}; gives {}", name_of(tuning.weights),
+        weights.bytes >> 20, loaded.backend->description(), limits.context,
+        pooling->task == Task::score ? "scores" : fmt::format("vectors of {}", pooling->width));
+  }
   return fmt::format(
       "{} weights ({} MiB) on {}; {} KV pool of {} tokens; context of {}; drafting: {}",
       name_of(tuning.weights), weights.bytes >> 20, loaded.backend->description(),
@@ -75,9 +84,7 @@ class ModelLoader {
   void open(std::shared_ptr<Backend> backend) {
     const auto path = resolve_model(name_, ModelFiles::all, options_.reporter);
     files_.emplace(open_model(path));
-    if (!is_alone_ && options_.max_model_len > files_->architecture.max_context) {
-      options_.max_model_len.reset();
-    }
+    fit_options(files_->architecture);
     tuning_ = tune(options_, *files_);
     context_ = context_limit(files_->architecture, options_);
     tell_of_long_rope(files_->architecture, context_, options_.reporter);
@@ -93,6 +100,8 @@ class ModelLoader {
                                 .log = options_.reporter.log},
                     .backend = std::move(backend),
                     .costs = std::make_unique<CostModel>()});
+    loaded_->options.pooling = files_->architecture.pooling;
+    loaded_->options.is_judge = is_judge(name_, files_->architecture, loaded_->codec);
     drafters_.open(*files_, loaded_->codec.vocabulary());
     for (const NamedAdapter& given : read_lora_modules(options_.lora_modules)) {
       adapters_.push_back(
@@ -136,7 +145,9 @@ class ModelLoader {
     FeatureStores features;
     DrafterSet set =
         drafters_.make(backend, {*weights_, tuning_, limits, memory_.block_bytes}, features);
-    loaded.model = make_decoder(backend, weights_, cache_, limits, std::move(features));
+    loaded.model = architecture.pooling
+                       ? make_pooler(backend, weights_, cache_, limits)
+                       : make_decoder(backend, weights_, cache_, limits, std::move(features));
     if (loaded.options.prefix_store) {
       loaded.options.engine_digest =
           digest_of_engine(files_digest_, tuning_, backend, *loaded.model);
@@ -152,6 +163,18 @@ class ModelLoader {
   }
 
  private:
+  /// Options that were meant for a chat model must not change the vectors of one beside it.
+  void fit_options(const Architecture& model) {
+    if (!is_alone_ && options_.max_model_len > context_limit(model, {})) {
+      options_.max_model_len.reset();
+    }
+    if (!model.pooling) return;
+    if (!is_alone_ && options_.weights == WeightType::q4) options_.weights.reset();
+    if (model.pooling->both_ways) options_.prefix_cache = false;
+    options_.prefix_cache_dir.clear();
+    options_.prefix_cache_disk.reset();
+  }
+
   std::string name_;
   EngineOptions options_;
   bool is_alone_;

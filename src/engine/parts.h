@@ -21,6 +21,7 @@ class Adapters;
 namespace disk {
 class BlockStore;
 }
+struct PoolingSpec;
 
 /// Seconds on the system's monotonic clock.
 double steady_seconds();
@@ -48,6 +49,8 @@ struct CoreOptions {
   std::function<void(std::string_view line)> log;
   std::shared_ptr<disk::BlockStore> prefix_store;  ///< Or none.
   disk::Digest engine_digest{};                    ///< What the names of its blocks start from.
+  std::shared_ptr<const PoolingSpec> pooling;      ///< The model's, if it does not generate.
+  bool is_judge = false;                           ///< It also scores, as engine/judging.h says.
 };
 
 }  // namespace paceline

@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "decode/rules.h"
 #include "model/decoder.h"
+#include "model/pooling.h"
 #include "support/error.h"
 
 namespace paceline {
@@ -40,7 +41,8 @@ ModelLimits step_limits(const Architecture& model, const EngineOptions& options,
   const auto affordable = static_cast<int>(tuning.logit_bytes / sizeof(float) / model.vocabulary);
   return {.rows = tuning.rows,
           .logit_rows = std::min(std::max(affordable, tuning.max_seqs), tuning.rows),
-          .context = context_limit(model, options)};
+          .context = context_limit(model, options),
+          .whole_prompts = model.pooling && model.pooling->both_ways};
 }
 
 std::size_t step_bytes(const Architecture& model, const ModelLimits& limits,

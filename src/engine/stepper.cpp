@@ -184,7 +184,8 @@ StepBudget Stepper::budget() const {
           .seconds = kStreamingStepSeconds,
           .min_prompt_rows = kMinPromptRows,
           .seconds_per_row = near / kRows,
-          .seconds_per_attended = (far - near) / kAttended};
+          .seconds_per_attended = (far - near) / kAttended,
+          .whole_prompts = model_.limits().whole_prompts};
 }
 
 void Stepper::drop_failures(const Plan& plan) {

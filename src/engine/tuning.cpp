@@ -64,7 +64,8 @@ Tuning tune(const EngineOptions& options, const OpenModel& model) {
 }
 
 int context_limit(const Outline& model, const EngineOptions& options) {
-  const int limit = options.max_model_len.value_or(model.max_context);
+  const int usual = model.usual_context > 0 ? model.usual_context : model.max_context;
+  const int limit = options.max_model_len.value_or(usual);
   if (limit >= 1 && limit <= model.max_context) return limit;
   fail(ErrorKind::invalid_argument,
        "max_model_len, for this model, must be from 1 to {}, but is {}", model.max_context, limit);

@@ -19,6 +19,13 @@ struct Family {
   std::string defaults;
   Architecture (*read)(const Settings& settings);
   std::string_view quantisation;  ///< The quant_method that its checkpoints may have, if any.
+
+  /// What it makes of a text. Only with `text_or_vectors` do a folder's other files decide.
+  enum class Gives { text, text_or_vectors, vectors } gives = Gives::text;
+  /// For a config with use_bidirectional_attention.
+  Architecture (*read_both_ways)(const Settings& settings) = nullptr;
+  /// Adds the head of its ...ForSequenceClassification, with one label.
+  void (*add_classifier)(const Settings& settings, Architecture& architecture) = nullptr;
 };
 
 }  // namespace paceline::families

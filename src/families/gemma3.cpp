@@ -1,6 +1,8 @@
 #include <cmath>
 
 #include "families/family.h"
+#include "model/layers/two_way_attention.h"
+#include "model/pooling.h"
 
 namespace paceline::families::gemma3 {
 namespace {
@@ -35,7 +37,7 @@ void read_local_layers(const Settings& settings, Transformer& model) {
           .value_or(local);
 }
 
-Architecture read(const Settings& settings) {
+Transformer read_model(const Settings& settings) {
   Transformer model = read_transformer(settings);
   model.outline.norm_offset = 1;
   model.outline.embedding_scale *= std::sqrt(static_cast<float>(model.outline.hidden_size));
@@ -44,14 +46,47 @@ Architecture read(const Settings& settings) {
   read_attention_bias(settings, model);
   read_attention_scale(settings, model);
   read_local_layers(settings, model);
+  return model;
+}
 
+Architecture read(const Settings& settings) {
+  const Transformer model = read_model(settings);
   std::vector<LayerPlan> layers = model.plan();
   std::ranges::for_each(layers, norm_outputs);
   return {model.outline, layers};
 }
 
+/// EmbeddingGemma. Half of a window lies to either side.
+Architecture read_both_ways(const Settings& settings) {
+  const Transformer model = read_model(settings);
+  std::vector<LayerPlan> layers = model.plan();
+  for (int layer = 0; layer < model.layers; ++layer) {
+    const AttentionSpec heads = model.attention_in(layer);
+    if (heads.window == 1) settings.refuse({"sliding_window"}, "at least 2");
+    const int keys = heads.kv_heads * heads.head_size;
+    layers[layer].mixer.block = two_way_attention(
+        {.heads = heads,
+         .reach = heads.window / 2,
+         .qkv = {{{"self_attn.q_proj.weight"}, heads.query_heads * heads.head_size},
+                 {{"self_attn.k_proj.weight"}, keys},
+                 {{"self_attn.v_proj.weight"}, keys}},
+         .output = {"self_attn.o_proj.weight"}});
+    norm_outputs(layers[layer]);
+  }
+  Architecture architecture(model.outline, layers);
+  start_pooling(architecture, "model.embed_tokens.weight").both_ways = true;
+  return architecture;
+}
+
 }  // namespace
 
-Family family() { return {{"gemma3_text", "gemma3"}, {"gemma3"}, kDefaults, read}; }
+Family family() {
+  return {.model_types = {"gemma3_text", "gemma3"},
+          .gguf_architectures = {"gemma3"},
+          .defaults = kDefaults,
+          .read = read,
+          .gives = Family::Gives::text_or_vectors,
+          .read_both_ways = read_both_ways};
+}
 
 }  // namespace paceline::families::gemma3

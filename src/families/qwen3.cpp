@@ -17,6 +17,8 @@ Architecture read(const Settings& settings) {
 
 }  // namespace
 
-Family family() { return {{"qwen3"}, {"qwen3"}, kDefaults, read}; }
+Family family() {
+  return {{"qwen3"}, {"qwen3"}, kDefaults, read, {}, Family::Gives::text_or_vectors};
+}
 
 }  // namespace paceline::families::qwen3

@@ -6,9 +6,11 @@
 #include <utility>
 
 #include "families/family.h"
+#include "families/pooling_files.h"
 #include "formats/gguf/parts.h"
 #include "formats/json_fields.h"
 #include "formats/peft_files.h"
+#include "formats/sentence_modules.h"
 #include "support/error.h"
 
 namespace paceline {
@@ -86,7 +88,7 @@ bool is_fp8(const JsonFields& scheme) {
   return method == "fp8" || method == "fbgemm_fp8";
 }
 
-void refuse_unsupported(const JsonFields& fields, const Family& family) {
+void refuse_all_but_text(const JsonFields& fields) {
   if (const Json* classes = fields.find("architectures")) {
     const auto generates_text = [](const Json& item) {
       const std::string name = item.is_string() ? item.get<std::string>() : "";
@@ -96,6 +98,15 @@ void refuse_unsupported(const JsonFields& fields, const Family& family) {
       fields.refuse("architectures", "a model that generates text, such as LlamaForCausalLM");
     }
   }
+  // "vision" concerns only images.
+  const Json* both_ways = fields.find("use_bidirectional_attention");
+  if (both_ways != nullptr && *both_ways != false && *both_ways != "vision") {
+    fields.refuse("use_bidirectional_attention", "false");
+  }
+}
+
+void refuse_unsupported(const JsonFields& fields, const Family& family, bool pools) {
+  if (!pools) refuse_all_but_text(fields);
   for (const char* key : {"quantization_config", "quantization"}) {
     if (const auto scheme = fields.object(key)) {
       if (is_fp8(*scheme)) continue;
@@ -107,11 +118,6 @@ void refuse_unsupported(const JsonFields& fields, const Family& family) {
            "FP8, or as a GGUF",
            scheme->where(), method == nullptr ? "" : " of the kind " + excerpt(*method));
     }
-  }
-  // "vision" concerns only images.
-  const Json* both_ways = fields.find("use_bidirectional_attention");
-  if (both_ways != nullptr && *both_ways != false && *both_ways != "vision") {
-    fields.refuse("use_bidirectional_attention", "false");
   }
 }
 
@@ -144,23 +150,36 @@ Architecture read_architecture(const std::filesystem::path& folder, const std::s
   const Json json = read_config_json(folder / "config.json");
   const JsonFields file(json, std::filesystem::path(where) / "config.json");
   const families::Family& outer = families::family_of(file, where);
-  families::refuse_unsupported(file, outer);
+  const bool pools = families::is_for_pooling(outer, folder);
+  families::refuse_unsupported(file, outer, pools);
   const bool is_multimodal = file.string("model_type") != outer.model_types.front();
   const auto text = is_multimodal ? file.object("text_config") : std::nullopt;
-  const families::Family& family =
-      text && text->find("model_type") != nullptr ? families::family_of(*text, where) : outer;
-  if (text) families::refuse_unsupported(*text, family);
+  const families::Family& family = text && !pools && text->find("model_type") != nullptr
+                                       ? families::family_of(*text, where)
+                                       : outer;
+  if (text) families::refuse_unsupported(*text, family, pools);
 
   // A null in the file is not the same as a key that is left out, so it replaces a default too.
   Json whole = parse_json(family.defaults, family.model_types.front());
   whole.update(text ? json.at("text_config") : json);
   if (file.boolean("tie_word_embeddings") == true) whole["tie_word_embeddings"] = true;
   const JsonFields fields(whole, text.value_or(file).where());
+  if (pools) return families::read_for_pooling(family, fields, folder);
   return families::read_with(family, Settings(fields));
 }
 
+bool may_pool(const std::filesystem::path& folder, const std::string& name) {
+  const Json json = read_config_json(folder / "config.json");
+  const JsonFields file(json, std::filesystem::path(name) / "config.json");
+  return families::family_of(file, name).gives != families::Family::Gives::text;
+}
+
 OpenModel open_model(const std::filesystem::path& model) {
-  if (!gguf::is_model_file(model)) return {read_architecture(model), open_safetensors(model)};
+  if (!gguf::is_model_file(model)) {
+    Architecture architecture = read_architecture(model);
+    const auto open = architecture.pooling ? open_pooling_checkpoint : open_safetensors;
+    return {std::move(architecture), open(model)};
+  }
   auto parts = std::make_unique<gguf::Parts>(model);
   Architecture architecture = families::read_gguf(*parts);
   return {std::move(architecture), std::move(parts)};

@@ -3,6 +3,7 @@
 #include "families/registry.h"
 #include "formats/gguf/file.h"
 #include "formats/safetensors.h"
+#include "formats/sentence_modules.h"
 #include "formats/torch_file.h"
 #include "heads/head_files.h"
 #include "hub/quants.h"
@@ -21,6 +22,20 @@ void fetch_weights(Snapshot& snapshot) {
   for (const auto& [tensor, shard] : read_shard_index(snapshot.folder() / kShardIndexFile)) {
     snapshot.require(shard);
   }
+}
+
+/// Returns the modules, whose weights are still to come.
+std::vector<SentenceModule> fetch_pooling_files(Snapshot& snapshot, const std::string& name) {
+  if (!may_pool(snapshot.folder(), name) || !snapshot.fetch_if_present(kModulesFile)) return {};
+  snapshot.fetch_if_present(kSentenceLimitsFile);
+  snapshot.fetch_if_present(kSentencePromptsFile);
+  std::vector<SentenceModule> modules = read_sentence_modules(snapshot.folder());
+  for (const auto& [type, folder] : modules) {
+    if (type == "Pooling" || type == "Dense") {
+      snapshot.require(std::filesystem::path(folder) / "config.json");
+    }
+  }
+  return modules;
 }
 
 std::filesystem::path fetch_head(Snapshot& snapshot) {
@@ -72,7 +87,13 @@ std::filesystem::path resolve_model(const std::string& model, ModelFiles files,
   snapshot.require("config.json");
   if (files == ModelFiles::head) return fetch_head(snapshot);
   // A model that cannot be run is refused before gigabytes are fetched.
-  if (files == ModelFiles::all) read_architecture(snapshot.folder(), name->id());
+  if (files == ModelFiles::all) {
+    const std::vector<SentenceModule> modules = fetch_pooling_files(snapshot, name->id());
+    read_architecture(snapshot.folder(), name->id());
+    for (const auto& [type, folder] : modules) {
+      if (type == "Dense") snapshot.require(std::filesystem::path(folder) / kWeightsFile);
+    }
+  }
   for (const char* file :
        {"generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
         "chat_template.jinja", "chat_template.json", "additional_chat_templates/tool_use.jinja"}) {

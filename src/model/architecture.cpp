@@ -44,7 +44,7 @@ Architecture::Architecture(Outline outline, std::span<const LayerPlan> plans, co
   }
   if (logit_cap > 0) features.insert(Feature::soft_cap);
   final_norm = Declarations(*this, "", 0, count).norm(stem.final_norm, hidden_size);
-  vectors[final_norm.index].divisor = logit_divisor;
+  if (final_norm) vectors[final_norm.index].divisor = logit_divisor;
 }
 
 void Architecture::respell() {

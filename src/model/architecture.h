@@ -20,6 +20,7 @@ namespace paceline {
 
 class Declarations;
 class Forward;
+struct PoolingSpec;
 
 /// One kind of mixer or feed-forward, in one layer. The kinds are in model/layers.
 class Block {
@@ -67,6 +68,7 @@ struct Outline {
   int vocabulary = 0;
   int hidden_size = 0;
   int max_context = 0;
+  int usual_context = 0;  ///< If not 0, the limit that it has unless another is asked for.
   float norm_epsilon = 1e-6F;
   float norm_offset = 0;  ///< transformers adds it to every norm's weights. GGUF has it added.
   bool tied_embeddings = false;
@@ -208,6 +210,8 @@ struct Architecture : Outline {
   MatrixSpec head;
   /// The kind of layer that its checkpoints may hold one more of, to draft with.
   std::optional<LayerPlan> prediction_layer;
+  /// Set if it gives a vector for a text, and no logits. It then has no `embedding` or `head`.
+  std::shared_ptr<PoolingSpec> pooling;
 
   // What the layers have declared, in the order in which they use it.
   std::vector<MatrixSpec> matrices;

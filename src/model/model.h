@@ -14,6 +14,8 @@ struct ModelLimits {
   int rows = 0;
   int logit_rows = 0;
   int context = 0;
+  /// Tokens see later ones, so a prompt runs in one pass. Two prompts may go beyond `rows`.
+  bool whole_prompts = false;
 
   int scratch_blocks() const { return divide_up(rows, kBlockTokens); }
 };

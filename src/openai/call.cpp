@@ -40,6 +40,11 @@ std::vector<Prompt> read_prompt_list(const Field& list) {
 
 }  // namespace
 
+std::uint64_t fresh_call_id() {
+  static std::atomic<std::uint64_t> lists = 0;
+  return ++lists;
+}
+
 ResponseShape Call::shape_for(std::size_t prompt) const {
   ResponseShape own = shape;
   if (!shape.echo) return own;
@@ -59,10 +64,7 @@ Call parse_call(Endpoint endpoint, Json body, const SamplingParams& defaults) {
   }
   static_cast<ParsedRequest&>(call) = parse_request(body, defaults, endpoint);
   call.shape.stream = read_stream_options(fields);
-  if (!call.prompts.empty()) {
-    static std::atomic<std::uint64_t> lists = 0;
-    call.request.call_id = ++lists;  // Its prompts take their turns as one.
-  }
+  if (!call.prompts.empty()) call.request.call_id = fresh_call_id();
   if (!call.conversation && call.prompts.empty()) call.prompts = {call.request.prompt};
 
   const std::int64_t prompts = std::ssize(call.prompts);

@@ -12,6 +12,9 @@ namespace paceline::openai {
 /// Of one call: its prompts times its `n`.
 inline constexpr int kMaxCallChoices = 1024;
 
+/// For the prompts of one list, so that they take their turns as one.
+std::uint64_t fresh_call_id();
+
 /// One call to a server's API: a request for each of its prompts, and the form of the answer.
 struct Call : ParsedRequest {
   std::optional<std::string> model;

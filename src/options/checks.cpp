@@ -159,6 +159,16 @@ void check_sampling_params(const SamplingParams& params) {
   check_forced_output(params);
 }
 
+void check_pooling_params(const PoolingParams& params) {
+  check_rows(pooling_table(), params);
+  if (params.prompt_name && params.instruction) {
+    fail(ErrorKind::invalid_argument, "give prompt_name or instruction, not both");
+  }
+  if (params.document && (params.dimensions || params.normalize)) {
+    fail(ErrorKind::invalid_argument, "dimensions and normalize are for vectors, not for scores");
+  }
+}
+
 void check_engine_options(const EngineOptions& options) {
   check_rows(engine_table(), options);
   if (options.kv_tokens && options.kv_memory) {

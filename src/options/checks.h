@@ -20,6 +20,7 @@ bool is_in_sampling_range(std::string_view name, double value);
 // Each checks every row of its table, and then the options that bear on each other.
 void check_sampling_params(const SamplingParams& params);
 void check_engine_options(const EngineOptions& options);
+void check_pooling_params(const PoolingParams& params);
 
 /// `max_tokens`, or kNoLimit where that is unset or -1.
 int token_limit(const SamplingParams& params);

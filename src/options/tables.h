@@ -19,5 +19,7 @@ inline constexpr std::string_view kReasoningEfforts[] = {"none", "low", "medium"
 OptionTable<SamplingParams> sampling_table();
 /// Every member but `own_thread` and `reporter`, which are for the calling program to set.
 OptionTable<EngineOptions> engine_table();
+/// Every member but `document`, which is an input.
+OptionTable<PoolingParams> pooling_table();
 
 }  // namespace paceline

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <tuple>
 #include <utility>
 
@@ -99,9 +100,28 @@ void serve_prompts(std::span<const Want> wants, const Indices& oldest_first, Ste
   serve(oldest_first, purse);
 }
 
+std::vector<int> share_among_whole_prompts(int budget, std::span<const Want> wants) {
+  Indices oldest_first(wants.size());
+  std::iota(oldest_first.begin(), oldest_first.end(), 0);
+  std::vector<int> rows(wants.size());
+  int spent = 0;
+  const auto serve = [&](const Indices& prompts, int most) {
+    for (const int prompt : prompts) {
+      const int length = wants[prompt].known;
+      if (rows[prompt] > 0 || (prompt != prompts.front() && spent + length > most)) continue;
+      rows[prompt] = length;
+      spent += length;
+    }
+  };
+  serve(shortest_first(wants, oldest_first), budget / 2);
+  serve(oldest_first, budget);
+  return rows;
+}
+
 }  // namespace
 
 std::vector<int> share_rows(const StepBudget& budget, std::span<const Want> wants) {
+  if (budget.whole_prompts) return share_among_whole_prompts(budget.rows, wants);
   Indices streams;
   Indices prompts;
   for (int index = 0; index < std::ssize(wants); ++index) {

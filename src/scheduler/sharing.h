@@ -20,6 +20,8 @@ struct StepBudget {
   int min_prompt_rows = 1;  ///< but at least these.
   double seconds_per_row = 0;
   double seconds_per_attended = 0;  ///< A row's further cost for each token of its context.
+
+  bool whole_prompts = false;  ///< A prompt gets all its rows or none, and nothing is decoded.
 };
 
 /// A track that could use rows in this step.
@@ -48,6 +50,7 @@ struct Want {
 ///   will find the block in the cache. That is how requests that arrive together share a prefix,
 ///   and how preempted beams come to share again.
 /// - The first always gets a row, since the others may be waiting for its blocks.
+/// - With `whole_prompts`, the first of either half gets its rows even beyond the budget.
 std::vector<int> share_rows(const StepBudget& budget, std::span<const Want> wants);
 
 }  // namespace paceline

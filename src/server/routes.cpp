@@ -8,6 +8,7 @@
 #include "openai/tokenizing.h"
 #include "server/completion.h"
 #include "server/page.h"
+#include "server/pooling_job.h"
 #include "server/refusal.h"
 
 namespace paceline::server {
@@ -162,6 +163,11 @@ void generate(Visit&& visit, HttpRequest&& request) {
   start_completion(std::move(visit), Kind, std::move(request.body));
 }
 
+template <Task Kind>
+void pool(Visit&& visit, HttpRequest&& request) {
+  start_pooling(std::move(visit), Kind, std::move(request.body));
+}
+
 constexpr Route kRoutes[] = {
     {"POST", "/v1/chat/completions", generate<openai::Endpoint::chat>},
     {"POST", "/v1/completions", generate<openai::Endpoint::completions>},
@@ -174,6 +180,9 @@ constexpr Route kRoutes[] = {
      .path = "/v1/messages/count_tokens",
      .answer = on_worker<convert_body<openai::count_tokens_response>>,
      .error_form = ErrorForm::anthropic},
+    {"POST", "/v1/embeddings", pool<Task::embed>},
+    {"POST", "/v1/rerank", pool<Task::score>},
+    {"POST", "/rerank", pool<Task::score>},
     {"GET", "/v1/models", at_once<list_models>},
     {"GET", kModelPath, at_once<show_model>},
     {"POST", "/tokenize", on_worker<convert_body<openai::tokenize_response>>},

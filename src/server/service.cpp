@@ -29,11 +29,15 @@ void Places::Claim::grow_to(std::int64_t count) {
 
 void Places::Claim::release() { places_.taken_ -= std::exchange(held_, 0); }
 
-ServedModel& Service::pick(const std::optional<std::string>& name) {
+ServedModel& Service::pick(const std::optional<std::string>& name, Task task) {
   const auto found = std::ranges::find_if(
       models, [&](const auto& model) { return model.name == name || model.has_adapter(name); });
   if (found != models.end()) return *found;
-  if (!name || options.serves_any_name) return models.front();
+  if (!name || options.serves_any_name) {
+    const auto able = std::ranges::find_if(
+        models, [&](const auto& model) { return model.engine.supports(task); });
+    return able != models.end() ? *able : models.front();
+  }
   std::vector<std::string> names = options.names;
   for (const ServedModel& model : models)
     names.insert(names.end(), model.adapters.begin(), model.adapters.end());

@@ -67,8 +67,9 @@ struct Service {
   std::map<int, std::int64_t> responses_by_status;
   std::set<std::string> unknown_fields;
 
-  /// The model that a request names, itself or by an adapter, or else the first. Throws a Refusal.
-  ServedModel& pick(const std::optional<std::string>& name);
+  /// The model that a request names, itself or by an adapter, or else the first that can do `task`.
+  /// Throws a Refusal.
+  ServedModel& pick(const std::optional<std::string>& name, Task task);
   /// Logs, once for each of the first few names, that a field was ignored.
   void warn_of_unknown_field(const std::string& name);
 };

@@ -87,8 +87,8 @@ void Visit::note_failure(const Refusal& refusal) {
       fmt::format(" error={} cause=\"{}\"", refusal.code, without_quotations(refusal.what()));
 }
 
-ServedModel& Visit::pick_model(const std::optional<std::string>& name) {
-  ServedModel& model = service_->pick(name);
+ServedModel& Visit::pick_model(const std::optional<std::string>& name, Task task) {
+  ServedModel& model = service_->pick(name, task);
   if (service_->models.size() > 1) model_ = &model;
   return model;
 }

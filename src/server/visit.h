@@ -30,7 +30,7 @@ class Visit {
   HttpResponse error_response(const Refusal& refusal);
   void note_failure(const Refusal& refusal);
   /// As Service::pick. The log will name the model, if there are several.
-  ServedModel& pick_model(const std::optional<std::string>& name);
+  ServedModel& pick_model(const std::optional<std::string>& name, Task task = Task::generate);
 
   /// Unique to this exchange.
   const std::string& token() const { return token_; }

@@ -145,7 +145,7 @@ class TestResults:
 
     def test_openais_batch_form_is_answered_in_that_form(self, batch, clean):
         line = {"method": "POST", "url": "/v1/chat/completions", "body": {"messages": HELLO}}
-        requests = [line | {"custom_id": "a"}, line | {"custom_id": "b", "url": "/v1/embeddings"}]
+        requests = [line | {"custom_id": "a"}, line | {"custom_id": "b", "url": "/v1/moderations"}]
         good, bad = batch(requests, status=1).lines
         assert (good["custom_id"], good["response"]["status_code"], good["error"]) == (
             "a",

@@ -360,7 +360,7 @@ def test_a_prompt_over_the_context_is_refused_in_the_words_that_clients_know(cli
 
 def test_wrong_paths_and_methods_get_errors_in_the_same_shape(server):
     assert "/v1" in server.json("/chat/completions", {}, status=404)["error"]["message"]
-    assert server.json("/v1/embeddings", {}, status=404)["error"]["code"] == "not_found"
+    assert server.json("/v1/images/generations", {}, status=404)["error"]["code"] == "not_found"
     response, _ = server.call(CHAT)
     assert (response.status, response.headers["Allow"]) == (405, "POST")
     assert server.json("/v1/models/?api-version=1")["object"] == "list"

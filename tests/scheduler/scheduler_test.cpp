@@ -52,6 +52,21 @@ class Floor {
   std::deque<Client> clients_;
 };
 
+TEST(Scheduler, GivesAWholePromptAllItsRowsOrNone) {
+  Floor floor(100);
+  floor.add(40, 1, /*call=*/1);  // The oldest, and longer than a step.
+  floor.add(9, 2, /*call=*/1);
+  floor.add(12, 3);  // The shortest party, and longer than half a step.
+  floor.add(13, 4);
+  EXPECT_THAT(floor.step({.rows = 16, .logit_rows = 16, .whole_prompts = true}),
+              ElementsAre(40, 0, 12, 0));
+
+  Floor roomy(100);
+  for (const int length : {10, 9, 1, 5}) roomy.add(length, length, /*call=*/1);
+  EXPECT_THAT(roomy.step({.rows = 16, .logit_rows = 16, .whole_prompts = true}),
+              ElementsAre(10, 0, 1, 5));
+}
+
 TEST(Scheduler, MixesPromptChunksWithDecoding) {
   Floor floor(100);
   floor.add(5, 1);
