@@ -108,7 +108,7 @@ test-llama-cpp: configure-tests peers
 
 test-published: all
 	@$(MAKE) .venv/installed
-	.venv/bin/python -m pytest -m published -s tests/python/test_published.py
+	.venv/bin/python -m pytest -m published -s tests/python/test_published.py tests/python/test_retrieval.py
 
 test-arm:
 	@scripts/install_packages.sh build arm
