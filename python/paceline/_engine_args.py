@@ -23,6 +23,8 @@ _IGNORED = {"gpu_memory_utilization", "enforce_eager", "trust_remote_code", "dis
 _IGNORED |= {"swap_space", "enable_chunked_prefill"}
 # Adapters need no room set aside.
 _IGNORED |= {"enable_lora", "max_loras", "max_lora_rank", "max_cpu_loras"}
+# A model's files say whether it embeds or scores.
+_IGNORED |= {"runner", "task"}
 _FLAG_TYPES = {"integer": int, "seed": int, "number": float}
 
 

@@ -72,6 +72,7 @@ class Pooler final : public Model {
         run_stage(stage, batch.logit_count());
       }
     });
+    weights_->checkpoint->require_intact();
   }
 
   void edit_cache(int group, const CacheEdits& edits) override { caches_.edit(group, edits); }

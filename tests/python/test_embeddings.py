@@ -129,7 +129,7 @@ def test_a_text_gets_the_same_bits_whatever_runs_beside_it(embedder, name):
 
 
 def test_a_long_text_is_refused_unless_it_may_be_cut(embedder):
-    with LLM(embedder("bert"), max_model_len=20, threads=1) as llm:
+    with LLM(embedder("bert"), runner="pooling", max_model_len=20, threads=1) as llm:
         (fits,) = llm.embed("a " * 18)
         assert len(fits.prompt_token_ids) == 20
         with pytest.raises(ValueError, match=r"prompts\[1\].* 20 tokens, but it has 21.*truncate_"):
