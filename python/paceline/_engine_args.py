@@ -71,8 +71,8 @@ class EngineArgs:
     """Compute threads. The usable cores are the least of physical cores, affinity and cgroup quota.
     If None: the usable cores."""
     isa: str | None = None
-    """The instruction set. From the best: `avx512` (with VNNI), `avxvnni`, `avx512bw`, `avx2`,
-    `neon` and `reference`. If None: the best present."""
+    """The instruction set. From the best: `amx`, `avx512` (with VNNI), `avxvnni`, `avx512bw`,
+    `avx2`, `neon` and `reference`. If None: the best present."""
     chat_template: str | None = None
     """The Jinja template for chats. If None: the model's."""
     seed: int | None = None
