@@ -38,7 +38,7 @@ bool is_judge(const std::string& name, const Outline& model, const TextCodec& co
       Judging::kQuestion.substr(0, Judging::kQuestion.find('.'));
   return model.family == "qwen3" &&
          (codec.chat_template_source().find(first_sentence) != std::string::npos ||
-          !std::ranges::search(name, kName, is_same).empty());
+          std::search(name.begin(), name.end(), kName.begin(), kName.end(), is_same) != name.end());
 }
 
 }  // namespace paceline
