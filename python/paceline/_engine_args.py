@@ -84,7 +84,7 @@ class EngineArgs:
     """A template's date, as YYYY-MM-DD. Some templates print the date, so their answers change at
     midnight unless it is pinned. A chat may pin its own. If None: today, in UTC."""
     lora_modules: str | Sequence[str] | None = None
-    """A LoRA adapter, as NAME=PATH. PATH is a PEFT folder or a Hugging Face name, and a request
+    """A LoRA adapter. In NAME=PATH, PATH is a PEFT folder or a Hugging Face name, and a request
     picks NAME as its `model`; see adapters."""
     prefix_cache_dir: str | None = None
     """Where to keep prompts' work between runs. See prefixes on disk. If None: nowhere."""

@@ -11,6 +11,7 @@
 #include "cli/interrupt.h"
 #include "cli/line_editor.h"
 #include "cli/text_input.h"
+#include "options/lora_modules.h"
 #include "options/tables.h"
 #include "support/error.h"
 #include "support/unicode.h"
@@ -28,8 +29,12 @@ Up and Ctrl-R find earlier messages.)";
 /// A conversation with one model, and the settings that its user may change on the way.
 class Talk {
  public:
-  Talk(Engine& engine, const ChatArguments& arguments, Console& console)
-      : engine_(engine), console_(console), params_(arguments.params), system_(arguments.system) {}
+  Talk(Engine& engine, std::string adapter, const ChatArguments& arguments, Console& console)
+      : engine_(engine),
+        console_(console),
+        adapter_(std::move(adapter)),
+        params_(arguments.params),
+        system_(arguments.system) {}
 
   /// If it throws, the message is forgotten, and the conversation can go on.
   FinishDetail say(const std::string& message) {
@@ -37,7 +42,8 @@ class Talk {
     if (system_) conversation.turns.insert(conversation.turns.begin(), {"system", *system_});
     conversation.turns.push_back({"user", message});
     // As the server would fit it, so that a system message and an effort work with every model.
-    Request request{.prompt = Chat{.reasoning_effort = effort_}, .params = params_};
+    Request request{
+        .prompt = Chat{.reasoning_effort = effort_}, .params = params_, .lora = adapter_};
     const chat::ReplyRules rules = chat::prepare(std::move(conversation), dialect_,
                                                  std::get<Chat>(request.prompt), request.params);
     Answer answer = stream_answer(engine_, request, rules, console_);
@@ -80,6 +86,7 @@ class Talk {
   Engine& engine_;
   Console& console_;
   const chat::Dialect dialect_{engine_.tokenizer()};
+  const std::string adapter_;
   const SamplingParams params_;
   std::optional<std::string> system_;
   std::optional<ReasoningEffort> effort_;
@@ -132,19 +139,22 @@ int run_generate(const ModelArguments& model, const GenerateArguments& arguments
   }
   const std::string text =
       arguments.prompt == batch::kStandardStream ? read_text(arguments.prompt) : arguments.prompt;
+  const std::string adapter = only_adapter(model.options.lora_modules, "generate");
   Engine engine(model.name, model.options);
-  const FinishDetail finish =
-      arguments.raw ? stream_answer(engine, {text, arguments.chat.params}, {}, console).finish
-                    : Talk(engine, arguments.chat, console).say(text);
+  const Request raw{.prompt = text, .params = arguments.chat.params, .lora = adapter};
+  const FinishDetail finish = arguments.raw
+                                  ? stream_answer(engine, raw, {}, console).finish
+                                  : Talk(engine, adapter, arguments.chat, console).say(text);
   return finish == FinishDetail::cancelled ? kFailed : kSucceeded;
 }
 
 int run_chat(const ModelArguments& model, const ChatArguments& arguments, Console& console) {
-  // First, so that what is pasted while the model loads is kept whole too.
+  const std::string adapter = only_adapter(model.options.lora_modules, "chat");
+  // Early, so that what is pasted while the model loads is kept whole too.
   std::optional<LineEditor> editor;
   if (::isatty(STDIN_FILENO) == 1) editor.emplace();
   Engine engine(model.name, model.options);
-  Talk talk(engine, arguments, console);
+  Talk talk(engine, adapter, arguments, console);
   if (editor)
     console.say("Ctrl-C stops an answer, /help lists the commands, /bye or Ctrl-D leaves.");
 

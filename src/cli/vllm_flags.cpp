@@ -11,11 +11,13 @@ namespace paceline::cli {
 namespace {
 
 /// None of these can change an answer. Calls and reasoning are always read, as the template says.
-constexpr const char* kIdleFlags[] = {"--enforce-eager", "--trust-remote-code",
-                                      "--disable-log-stats", "--enable-chunked-prefill",
-                                      "--enable-auto-tool-choice"};
-constexpr const char* kIdleOptions[] = {"--gpu-memory-utilization", "--swap-space",
-                                        "--tool-call-parser", "--reasoning-parser"};
+constexpr const char* kIdleFlags[] = {"--enforce-eager",           "--trust-remote-code",
+                                      "--disable-log-stats",       "--enable-chunked-prefill",
+                                      "--enable-auto-tool-choice", "--enable-lora"};
+constexpr const char* kIdleOptions[] = {
+    "--gpu-memory-utilization", "--swap-space", "--tool-call-parser",
+    "--reasoning-parser",       "--max-loras",  "--max-cpu-loras",
+    "--max-lora-rank"};
 
 void pass_over(const std::string& /*value*/) {}
 

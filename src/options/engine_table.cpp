@@ -146,8 +146,9 @@ constexpr OptionRow<EngineOptions> kEngineTable[] = {
      {.name = "lora_modules",
       .type = OptionType::texts,
       .max_entries = kMaxAdapters,
-      .help = "a LoRA adapter, as NAME=PATH",
-      .details = "PATH is a PEFT folder or a Hugging Face name, and a request picks NAME as its "
+      .help = "a LoRA adapter",
+      .details = "In NAME=PATH, PATH is a PEFT folder or a Hugging Face name, and a request picks "
+                 "NAME as its "
                  "`model`; see [adapters](lora.md).",
       .topic = "results"}},
     {member<&EngineOptions::prefix_cache_dir>(),

@@ -25,11 +25,11 @@ std::string value_name(const OptionSpec& spec) {
     case OptionType::file_text:
       return "FILE";
     case OptionType::texts:
-      return "TEXT";
+      return spec.name.ends_with("_modules") ? "NAME=PATH" : "TEXT";
     case OptionType::names:
       return "LIST";
     default:
-      return "NAME";
+      return spec.name.ends_with("_dir") ? "DIR" : "NAME";
   }
 }
 

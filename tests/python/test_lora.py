@@ -91,6 +91,12 @@ def test_scales_ranks_and_layers_follow_the_config(paceline, tiny_llama, tmp_pat
     assert errors(paceline, tiny_llama, adapter, expected, *F32).max() < 2e-3
 
 
+def round_rows(rows, limit):
+    """lora_B, or its inputs, at a rank of 16."""
+    unit = abs(rows).max(-1, keepdims=True) / limit
+    return (rows / unit).round() * unit
+
+
 def round_q8_0(weights):
     kind = gguf.GGMLQuantizationType.Q8_0
     return gguf.dequantize(gguf.quantize(weights, kind), kind)
@@ -98,7 +104,7 @@ def round_q8_0(weights):
 
 @pytest.fixture(scope="module")
 def in_whole_blocks(tmp_path_factory):
-    """A model that GGUF can quantise, and an adapter whose scale of 2 rounds nothing."""
+    """A model that GGUF can quantise, and an adapter."""
     folder = tmp_path_factory.mktemp("blocks")
     sizes = {"hidden_size": 96, "intermediate_size": 160, "max_position_embeddings": 1024}
     base = make_tiny_llama(folder / "base", **sizes)
@@ -124,14 +130,16 @@ def test_only_rounding_parts_other_precisions_from_peft(
     model, matrices = rounding.load_with_matrices(base)
     roundings = dict.fromkeys(matrices.values(), round_base) | {model.lm_head.weight: round_down}
     model = PeftModel.from_pretrained(model, adapter).requires_grad_(False)
+    inputs = {}
     for name, matrix in model.named_parameters():
         if "lora_A" in name:
             roundings[matrix] = round_down
-        elif "lora_B" in name:
-            matrix.copy_(matrix.bfloat16())
+        elif "lora_B" in name and weights != "bf16":
+            matrix.copy_(torch.from_numpy(round_rows(matrix.numpy(), 63)))
+            inputs[matrix] = lambda terms: round_rows(terms, 127)
     for matrix, how in roundings.items():
         matrix.copy_(torch.from_numpy(how(matrix.numpy())))
-    expected = rounding.expect(model, tokens, dict.fromkeys(roundings, round_inputs))
+    expected = rounding.expect(model, tokens, inputs | dict.fromkeys(roundings, round_inputs))
 
     if weights == "stored":
         store = gguf_files.quantised_to(gguf.GGMLQuantizationType.Q8_0)
@@ -180,7 +188,7 @@ def test_company_speculation_and_the_cache_change_no_bit(paceline, tiny_llama, a
     assert mixed == plain
     assert 0 < stats["accepted_tokens"] < stats["drafted_tokens"]
 
-    ahead = ["--draft", "none", "--steps-per-schedule", 4, "--threads", 1]
+    ahead = ["--draft", "none", "--steps-per-schedule", 4, "--threads", 2]
     isa = ["--isa", "avx2"] if torch.backends.cpu.get_cpu_capability().startswith("AVX") else []
     assert generate(requests, *modules(**adapters), *ahead, *isa)[0] == plain
 
@@ -242,6 +250,19 @@ def test_the_server_picks_an_adapter_by_model(paceline, tiny_llama, adapters):
         assert "'a', 'b'" in refused["error"]["message"]
     done = run(paceline, "serve", tiny_llama, "--served-model-name", "a", *modules(**adapters))
     assert "both have the name" in done.stderr
+
+
+def test_generate_and_chat_apply_their_one_adapter(paceline, tiny_llama, adapters):
+    request = {"model": "a", "temperature": 0, "max_tokens": 8}
+    prompts = [{"prompt": "Hi"}, {"messages": [{"role": "user", "content": "Hi"}]}]
+    one = [*modules(a=adapters["a"]), "--threads", 1]
+    (raw, chat), _ = run_batch(paceline, tiny_llama, [request | p for p in prompts], *one)
+    flags = [*one, "--temperature", 0, "--max-tokens", 8, "--enable-lora"]
+    done = run(paceline, "generate", tiny_llama, "Hi", "--raw", *flags)
+    assert done.stdout == raw["choices"][0]["text"] + "\n"
+    done = run(paceline, "chat", tiny_llama, *flags, stdin="Hi\n")
+    assert done.stdout == chat["choices"][0]["message"]["content"] + "\n"
+    assert "applies one adapter" in run(paceline, "chat", tiny_llama, *modules(**adapters)).stderr
 
 
 def test_a_batch_refuses_an_unknown_model_and_a_changed_adapter(

@@ -58,16 +58,46 @@ struct ProductJob {
   std::size_t bias_stride = 0;  ///< From row to row, if each has biases of its own.
 };
 
-/// For each row and each of 16 columns: sums = start + the sum over terms of input * weight.
+/// A *group* is kLanes terms of an adapter's rank. This is one row's inputs for one, as bytes.
+struct RoundedTerms {
+  /// A weight has 7 bits, which every processor multiplies at full speed. This makes it unsigned.
+  static constexpr int kBias = 64;
+
+  std::int8_t values[kLanes];
+  float scale;
+  std::int32_t offset;  ///< What cancels that bias.
+};
+
+/// One group's weights for 16 columns.
+struct RoundedGroup {
+  std::uint8_t codes[kLanes / 4][kLanes][4];
+  float scales[kLanes];
+};
+
+struct FloatGroup {
+  float weights[kLanes][kLanes];  ///< Term by term.
+};
+
+/// For each row and each column of a panel: sums = start + the sum of input * weight over groups.
 struct LowRankJob {
-  const float* inputs;
+  struct Half {
+    const float* start;  ///< The same for every row.
+    int first_group;     ///< Among a row's inputs.
+    int groups;
+    const std::byte* weights;
+  };
+
+  const std::byte* inputs;
   std::size_t input_stride;
   int rows;
-  int terms;
-  const std::byte* weights;  ///< Term by term.
-  const float* start;        ///< The same for every row.
+  Half halves[kPanelVectors];
   float (*sums)[kPanelWidth];
-  int column;  ///< Of the first, in `sums`.
+};
+
+struct LowRankKernels {
+  /// Makes a row's inputs for the groups of one panel, counted from the row's start.
+  void (*put_inputs)(const float* values, int panel, std::byte* row);
+  void (*add)(const LowRankJob& job);
 };
 
 /// One way to multiply rows by a format, which has its own tiles of prepared rows.
@@ -235,8 +265,8 @@ struct Kernels {
   AttentionKernels attention[4];  ///< By KvType.
   /// Widens `count` elements, a multiple of kLanes.
   void (*widen)(ElementType type, const std::byte* elements, int count, float* output);
-  void (*add_f32_terms)(const LowRankJob& job);
-  void (*add_bf16_terms)(const LowRankJob& job);
+  LowRankKernels float_groups;
+  LowRankKernels rounded_groups;
   void (*scale)(const ScaleJob& job);
   /// Multiplies whole vectors of values by an activation of `count` gates.
   void (*gate)(float* values, const float* gates, int count, Activation activation);

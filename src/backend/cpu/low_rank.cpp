@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <new>
 
 #include "backend/cpu/projection.h"
 #include "base/half.h"
@@ -41,6 +42,47 @@ std::vector<std::byte> as_q8_0(std::span<const float> values) {
   return bytes;
 }
 
+RoundedGroup rounded(const FloatGroup& group) {
+  constexpr float kLimit = RoundedTerms::kBias - 1;
+  RoundedGroup result{};
+  for (int column = 0; column < kLanes; ++column) {
+    float greatest = 0;
+    for (const auto& term : group.weights) greatest = std::max(greatest, std::abs(term[column]));
+    result.scales[column] = greatest / kLimit;
+    for (int term = 0; term < kLanes; ++term) {
+      const float code = greatest > 0 ? group.weights[term][column] / greatest * kLimit : 0;
+      result.codes[term / 4][column][term % 4] =
+          static_cast<std::uint8_t>(std::lround(code) + RoundedTerms::kBias);
+    }
+  }
+  return result;
+}
+
+/// The weights of `up` for the `strip`-th 16 columns of the base's panels.
+FloatGroup group_of(const CpuMatrix& base, const LowRankFactors& factors, std::size_t strip,
+                    int index) {
+  const std::size_t rank = factors.rank;
+  const std::size_t outputs = factors.up.size() / rank / (base.gated() ? 2 : 1);
+  // Gate and up take turns, by strips or by whole panels.
+  const std::size_t turn = base.is_paired() ? kPanelVectors : 1;
+  const std::size_t tensor = base.gated() ? strip / turn % 2 : 0;
+  const std::size_t first =
+      kLanes * (base.gated() ? strip / (2 * turn) * turn + strip % turn : strip);
+  FloatGroup group{};
+  for (std::size_t output = first; output < std::min(first + kLanes, outputs); ++output) {
+    const float* const terms = &factors.up[(tensor * outputs + output) * rank + index * kLanes];
+    for (int term = 0; term < std::min(kLanes, factors.rank - index * kLanes); ++term) {
+      group.weights[term][output - first] = terms[term];
+    }
+  }
+  return group;
+}
+
+bool is_zero(const FloatGroup& group) {
+  return std::ranges::all_of(
+      group.weights, [](const auto& term) { return std::ranges::count(term, 0.0F) == kLanes; });
+}
+
 /// As fine as the base, but never below 8 bits.
 WeightType down_type(const CpuMatrix& base, const Kernels& kernels) {
   const auto takes_inputs_of = [&](ElementType type) {
@@ -74,71 +116,64 @@ CpuLowRank::CpuLowRank(const CpuMatrix& base, const LowRankFactors& factors, con
       kernels.q4.few_rows.tile_bytes(1) == kernels.q8.few_rows.tile_bytes(1);
   shares_tiles_ =
       q4_has_q8_tiles || base.kernels().few_rows.prepare == down_->kernels().few_rows.prepare;
-  add_terms_ = type == WeightType::f32 ? kernels.add_f32_terms : kernels.add_bf16_terms;
-  pack_up(base, factors, type == WeightType::f32, arena);
+  const bool as_floats = type == WeightType::f32 || type == WeightType::bf16;
+  up_kernels_ = as_floats ? kernels.float_groups : kernels.rounded_groups;
+  pack_up(base, factors, as_floats, arena);
 }
 
-void CpuLowRank::pack_up(const CpuMatrix& base, const LowRankFactors& factors, bool as_f32,
+void CpuLowRank::pack_up(const CpuMatrix& base, const LowRankFactors& factors, bool as_floats,
                          WeightArena& arena) {
-  const std::size_t rank = factors.rank;
-  const std::size_t outputs = factors.up.size() / rank / (base.gated() ? 2 : 1);
-  const auto weight = [&](std::size_t strip, int column, int term) {
-    // Gate and up take turns, by strips or by whole panels.
-    const std::size_t turn = base.is_paired() ? kPanelVectors : 1;
-    const std::size_t tensor = base.gated() ? strip / turn % 2 : 0;
-    const std::size_t own = base.gated() ? strip / (2 * turn) * turn + strip % turn : strip;
-    const std::size_t output = own * kLanes + column;
-    return output < outputs ? factors.up[(tensor * outputs + output) * rank + term] : 0.0F;
-  };
-  const auto is_unused = [&](std::size_t strip, int term) {
-    for (int column = 0; column < kLanes; ++column) {
-      if (weight(strip, column, term) != 0) return false;
-    }
-    return true;
-  };
-
-  const std::size_t size = as_f32 ? sizeof(float) : sizeof(std::uint16_t);
+  const std::size_t size = as_floats ? sizeof(FloatGroup) : sizeof(RoundedGroup);
   std::size_t bytes = 0;
   const int panels = base.panels() * (base.is_paired() ? 2 : 1);
   for (int strip = 0; strip < kPanelVectors * panels; ++strip) {
     int first = 0;
-    int end = factors.rank;
-    while (first < end && is_unused(strip, first)) ++first;
-    while (first < end && is_unused(strip, end - 1)) --end;
+    int end = divide_up(factors.rank, kLanes);
+    while (first < end && is_zero(group_of(base, factors, strip, first))) ++first;
+    while (first < end && is_zero(group_of(base, factors, strip, end - 1))) --end;
     strips_.push_back({first, end - first, bytes});
-    bytes += size * kLanes * (end - first);
+    bytes += size * (end - first);
   }
-  up_ = arena.take(round_up(bytes + 1, kLineBytes));
+  up_ = arena.take(std::max(bytes, kLineBytes));
   for (std::size_t strip = 0; strip < strips_.size(); ++strip) {
-    const auto [first, terms, offset] = strips_[strip];
-    for (int i = 0; i < terms * kLanes; ++i) {
-      const float value = weight(strip, i % kLanes, first + i / kLanes);
-      const std::uint16_t half = float_to_bf16(value);
-      std::memcpy(up_.get() + offset + i * size, as_f32 ? static_cast<const void*>(&value) : &half,
-                  size);
+    const auto [first, groups, offset] = strips_[strip];
+    for (int index = 0; index < groups; ++index) {
+      const FloatGroup group = group_of(base, factors, strip, first + index);
+      std::byte* const place = up_.get() + offset + index * size;
+      if (as_floats) {
+        new (place) FloatGroup(group);
+      } else {
+        new (place) RoundedGroup(rounded(group));
+      }
     }
   }
   strips_.resize(strips_.size() + kPanelVectors + 1, {.offset = bytes});
 }
 
-void CpuLowRank::widen(int panel, LowRankJob job) const {
-  const Strip* const strip = &strips_[panel * kPanelVectors + job.column / kLanes];
+void CpuLowRank::widen(int panel, LowRankJob& job) const {
+  const Strip* const strips = &strips_[panel * kPanelVectors];
   // A thread's next task is most often the next panel, whose weights would come from memory.
-  const Strip* const next = strip + kPanelVectors;
-  for (std::size_t at = next[0].offset; at < next[1].offset; at += kLineBytes) {
+  const Strip* const next = strips + kPanelVectors;
+  __builtin_prefetch(next + kPanelVectors + 1);
+  for (std::size_t at = next->offset; at < next[kPanelVectors].offset; at += kLineBytes) {
     __builtin_prefetch(up_.get() + at, 0, 2);
   }
-  job.inputs += strip->first;
-  job.terms = strip->terms;
-  job.weights = up_.get() + strip->offset;
-  add_terms_(job);
+  for (int half = 0; half < kPanelVectors; ++half) {
+    const auto [first, groups, offset] = strips[half];
+    job.halves[half] = {job.halves[half].start, first, groups, up_.get() + offset};
+  }
+  up_kernels_.add(job);
 }
 
 void LowRankRows::narrow(const Projection& projection, const std::byte* tiles,
                          ThreadPool& threads) {
   adapters_ = projection.low_ranks;
-  list_tasks();
-  narrowed_ = memory_.reserve<float>(adapters_.size() * stride_);
+  run_ends_.assign(adapters_.size(), projection.rows);
+  for (int row = projection.rows - 2; row >= 0; --row) {
+    run_ends_[row] = adapters_[row] == adapters_[row + 1] ? run_ends_[row + 1] : row + 1;
+  }
+  list_tasks(threads.size());
+  narrowed_ = memory_.reserve<std::byte>(adapters_.size() * stride_);
   // All the adapters of one matrix have the same precision.
   if (!tasks_.empty() && !tasks_.front().adapter->shares_tiles()) {
     Projection own = projection;
@@ -153,32 +188,40 @@ void LowRankRows::narrow(const Projection& projection, const std::byte* tiles,
               [&](int task, int /*thread*/) { run(tasks_[task], tiles); });
 }
 
-void LowRankRows::list_tasks() {
+void LowRankRows::list_tasks(int threads) {
   tasks_.clear();
+  const auto rows = static_cast<int>(adapters_.size());
   int most_panels = 0;
-  for (auto row = adapters_.begin(); row != adapters_.end(); ++row) {
-    if (*row == nullptr) continue;
-    const auto* const adapter = static_cast<const CpuLowRank*>(*row);
+  for (int row = 0, end = 0; row < rows; row = end) {
+    end = run_ends_[row];
+    const auto* const adapter = static_cast<const CpuLowRank*>(adapters_[row]);
+    if (adapter == nullptr) continue;
     const int tile_rows = kernels_of(*adapter).tile_rows;
-    const int tile = static_cast<int>(row - adapters_.begin()) / tile_rows;
-    if (std::find(adapters_.begin() + tile * tile_rows, row, *row) != row) continue;
+    const int first = row / tile_rows * tile_rows;
+    if (std::count(&adapters_[first], &adapters_[row], adapter) > 0) {
+      end = std::min(end, first + tile_rows);  // An earlier task takes the whole of this tile.
+      continue;
+    }
+    // A long run goes in as few tasks as keep the threads busy, since each reads the panel anew.
+    const int share = std::min(round_up(divide_up(rows, threads), tile_rows), kProductRows);
+    end = std::min(end, first + share);
     most_panels = std::max(most_panels, adapter->down().panels());
     for (int panel = 0; panel < adapter->down().panels(); ++panel) {
-      tasks_.push_back({adapter, tile, panel});
+      tasks_.push_back({adapter, first, std::min(round_up(end, tile_rows), rows), panel});
     }
   }
   // The extra line keeps the rows of a tile out of each other's cache sets.
-  stride_ = most_panels * kPanelWidth + kLanes;
+  stride_ = most_panels * kPanelWidth * sizeof(float) + kLineBytes;
 }
 
 void LowRankRows::run(const Task& task, const std::byte* tiles) const {
   const CpuMatrix& down = task.adapter->down();
   const ProductKernels& kernels = kernels_of(*task.adapter);
-  const int first = task.tile * kernels.tile_rows;
-  int rows = std::min(kernels.tile_rows, static_cast<int>(adapters_.size()) - first);
+  const int first = task.first_row;
+  int rows = task.end_row - first;
   while (adapters_[first + rows - 1] != task.adapter) --rows;
   alignas(kLineBytes) float sums[kProductRows][kPanelWidth];
-  kernels.multiply({.tiles = tiles + task.tile * kernels.tile_bytes(down.blocks()),
+  kernels.multiply({.tiles = tiles + first / kernels.tile_rows * kernels.tile_bytes(down.blocks()),
                     .rows = rows,
                     .blocks = down.blocks(),
                     .panel = down.panel(task.panel).weights,
@@ -187,30 +230,31 @@ void LowRankRows::run(const Task& task, const std::byte* tiles) const {
                     .output_stride = kPanelWidth});
   for (int row = 0; row < rows; ++row) {
     if (adapters_[first + row] != task.adapter) continue;
-    std::ranges::copy(sums[row], narrowed_ + (first + row) * stride_ + task.panel * kPanelWidth);
+    task.adapter->up_kernels().put_inputs(sums[row], task.panel,
+                                          narrowed_ + (first + row) * stride_);
   }
 }
 
 void LowRankRows::widen(int panel, int first_row, ProductJob& job,
                         float (*sums)[kPanelWidth]) const {
   const auto adapters = adapters_.subspan(first_row, job.rows);
+  LowRankJob run{.input_stride = stride_};
+  for (int half = 0; half < kPanelVectors; ++half) {
+    run.halves[half].start =
+        job.bias == nullptr ? kNoBiases.data() : job.bias + half * job.bias_step;
+  }
   for (int row = 0, end = 0; row < job.rows; row = end) {
-    while (end < job.rows && adapters[end] == adapters[row]) ++end;
-    for (int half = 0; half < kPanelVectors; ++half) {
-      const float* const start =
-          job.bias == nullptr ? kNoBiases.data() : job.bias + half * job.bias_step;
-      if (const auto* const adapter = static_cast<const CpuLowRank*>(adapters[row])) {
-        adapter->widen(panel, {.inputs = narrowed_ + (first_row + row) * stride_,
-                               .input_stride = stride_,
-                               .rows = end - row,
-                               .start = start,
-                               .sums = sums + row,
-                               .column = half * kLanes});
-        continue;
-      }
-      for (int plain = row; plain < end; ++plain) {
-        std::memcpy(sums[plain] + half * kLanes, start, kLanes * sizeof(float));
-      }
+    end = std::min(run_ends_[first_row + row] - first_row, job.rows);
+    if (const auto* const adapter = static_cast<const CpuLowRank*>(adapters[row])) {
+      run.inputs = narrowed_ + (first_row + row) * stride_;
+      run.rows = end - row;
+      run.sums = sums + row;
+      adapter->widen(panel, run);
+      continue;
+    }
+    for (int i = row * kPanelVectors; i < end * kPanelVectors; ++i) {
+      std::memcpy(sums[i / kPanelVectors] + i % kPanelVectors * kLanes,
+                  run.halves[i % kPanelVectors].start, kLanes * sizeof(float));
     }
   }
   job.bias = sums[0];

@@ -21,24 +21,25 @@ class CpuLowRank : public LowRank {
   const CpuMatrix& down() const { return *down_; }
   /// Whether `down` takes the very tiles that are prepared for the base.
   bool shares_tiles() const { return shares_tiles_; }
-  /// Does `job` with the weights of one half of a panel, which its `column` says.
-  void widen(int panel, LowRankJob job) const;
+  const LowRankKernels& up_kernels() const { return up_kernels_; }
+  /// Does `job` with the weights of one panel.
+  void widen(int panel, LowRankJob& job) const;
 
  private:
-  /// The terms that are not 0 in 16 columns. Fused tensors each have a run of terms to themselves.
+  /// The groups that are not 0 in 16 columns. Fused tensors each have their own run of terms.
   struct Strip {
     int first = 0;
-    int terms = 0;
+    int groups = 0;
     std::size_t offset = 0;
   };
 
-  void pack_up(const CpuMatrix& base, const LowRankFactors& factors, bool as_f32,
+  void pack_up(const CpuMatrix& base, const LowRankFactors& factors, bool as_floats,
                WeightArena& arena);
 
   std::unique_ptr<CpuMatrix> down_;
   bool shares_tiles_;
-  void (*add_terms_)(const LowRankJob& job);
-  std::vector<Strip> strips_;  ///< Two for each panel, and then the end twice more.
+  LowRankKernels up_kernels_;
+  std::vector<Strip> strips_;  ///< Two for each panel, and then empty ones to look ahead to.
   std::shared_ptr<std::byte> up_;
 };
 
@@ -51,24 +52,26 @@ class LowRankRows {
   void widen(int panel, int first_row, ProductJob& job, float (*sums)[kPanelWidth]) const;
 
  private:
-  /// One panel of one adapter, for those rows of a tile that have it.
+  /// One panel of one adapter, for those rows of some tiles that have it.
   struct Task {
     const CpuLowRank* adapter;
-    int tile;
+    int first_row;  ///< The start of a tile.
+    int end_row;
     int panel;
   };
 
   const ProductKernels& kernels_of(const CpuLowRank& adapter) const {
     return adapter.down().kernels().for_rows(static_cast<int>(adapters_.size()));
   }
-  void list_tasks();
+  void list_tasks(int threads);
   void run(const Task& task, const std::byte* tiles) const;
 
   std::span<const LowRank* const> adapters_;
+  std::vector<int> run_ends_;  ///< For each row, the next with another adapter.
   std::vector<Task> tasks_;
   Scratch own_tiles_;
   Scratch memory_;
-  float* narrowed_ = nullptr;
+  std::byte* narrowed_ = nullptr;
   std::size_t stride_ = 0;
 };
 
