@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <charconv>
 #include <chrono>
+#include <optional>
 #include <random>
 #include <utility>
 
@@ -145,21 +146,24 @@ std::vector<BlockFiles::Listed> BlockFiles::list() const {
   return blocks;
 }
 
-std::optional<Bytes> BlockFiles::read(const Digest& name, std::size_t size) const {
+void BlockFiles::announce([[maybe_unused]] const Digest& name) const {
+#ifdef __linux__
+  ::posix_fadvise(OpenFile(folder_, file_name(name), O_RDONLY).get(), 0, 0, POSIX_FADV_WILLNEED);
+#endif
+}
+
+bool BlockFiles::read(const Digest& name, std::span<std::byte> bytes) const {
+  const std::size_t size = bytes.size();
   const OpenFile file(folder_, file_name(name), O_RDONLY);
   struct stat status {};
   if (!file.is_open() || ::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode) ||
       status.st_uid != ::geteuid() || std::cmp_not_equal(status.st_size, size + sizeof(Checksum))) {
-    return std::nullopt;
+    return false;
   }
-  Bytes bytes(size);
   Checksum checksum{};
-  if (!file.transfer(::read, bytes.data(), size) ||
-      !file.transfer(::read, checksum.data(), checksum.size()) ||
-      checksum != checksum_of(bytes, name)) {
-    return std::nullopt;
-  }
-  return bytes;
+  return file.transfer(::read, bytes.data(), size) &&
+         file.transfer(::read, checksum.data(), checksum.size()) &&
+         checksum == checksum_of(bytes, name);
 }
 
 // Nothing is synced: a file that a power cut tears fails its checksum.

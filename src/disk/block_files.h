@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,8 +35,10 @@ class BlockFiles {
 
   /// Also removes what a killed writer left behind.
   std::vector<Listed> list() const;
-  /// None unless the file is whole, of that size, this user's, and was written under that name.
-  std::optional<Bytes> read(const Digest& name, std::size_t size) const;
+  /// Lets the system start on a file that will be read soon.
+  void announce(const Digest& name) const;
+  /// False unless the file is whole, of that size, this user's, and was written under that name.
+  bool read(const Digest& name, std::span<std::byte> bytes) const;
   /// The file appears whole or not at all. Throws if the disk refuses it.
   void write(const Digest& name, Rank rank, std::span<const std::byte> bytes) const;
   void set_rank(const Digest& name, Rank rank) const;

@@ -106,23 +106,38 @@ void BlockStore::serve_reads() {
     changed_.wait(lock, [&] { return stopping_ || reading_ == Reading::under_way; });
     if (stopping_) return;
     Blocks blocks;
-    for (const auto& [name, size] : wanted_) {
-      lock.unlock();
-      try {
-        if (std::optional<Bytes> bytes = files_.read(name, size)) {
-          blocks.emplace(name, std::move(*bytes));
-        } else {
-          files_.remove(name);
-        }
-      } catch (const std::exception&) {
-        // Without memory for it, it is a miss like any other.
-      }
-      lock.lock();
-      if (!blocks.contains(name)) ledger_.remove(name);
+    lock.unlock();
+    try {
+      read_wanted(blocks);
+    } catch (const std::exception&) {
+      // Without memory for them, the rest are misses like any other.
+    }
+    lock.lock();
+    for (const Wanted& block : wanted_) {
+      if (!blocks.starts.contains(block.name)) ledger_.remove(block.name);
     }
     read_ = std::move(blocks);
     reading_ = Reading::ended;
     changed_.notify_all();
+  }
+}
+
+// Nobody changes `wanted_` while a read is under way.
+void BlockStore::read_wanted(Blocks& blocks) const {
+  std::size_t total = 0;
+  for (const auto& [name, size] : wanted_) {
+    files_.announce(name);
+    total += size;
+  }
+  blocks.memory = Pages(total, Pages::Size::huge);
+  std::byte* next = blocks.memory.data();
+  for (const auto& [name, size] : wanted_) {
+    if (files_.read(name, {next, size})) {
+      blocks.starts.emplace(name, next);
+    } else {
+      files_.remove(name);
+    }
+    next += size;
   }
 }
 

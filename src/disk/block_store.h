@@ -10,6 +10,7 @@
 #include <thread>
 #include <vector>
 
+#include "base/system.h"
 #include "disk/ledger.h"
 
 namespace paceline::disk {
@@ -19,7 +20,10 @@ namespace paceline::disk {
 class BlockStore {
  public:
   using Log = std::function<void(std::string_view line)>;
-  using Blocks = std::map<Digest, Bytes>;
+  struct Blocks {
+    Pages memory;  ///< In small pages, the faults would cost more than the reading.
+    std::map<Digest, const std::byte*> starts;
+  };
   struct Wanted {
     Digest name;
     std::size_t size;
@@ -56,6 +60,7 @@ class BlockStore {
 
   void serve_writes();
   void serve_reads();
+  void read_wanted(Blocks& blocks) const;
   void write(const Write& block);
   void save_ranks();
   void take_stock();

@@ -37,7 +37,7 @@ void DiskPrefixes::before_plan() {
 }
 
 void DiskPrefixes::after_plan(bool is_empty) {
-  read_.clear();
+  read_ = {};
   if (is_empty) store_.wait_for_read(kLongestWait);
 }
 
@@ -51,12 +51,12 @@ bool DiskPrefixes::restore(Job& job, Track& prompt) {
     return cache_.plan_restoration(table, tokens, outside, kStepBytes);
   };
 
-  const Restoration now =
-      plan_with([&](PrefixBlock place) { return read_.contains(name_of_block(order, place)); });
+  const Restoration now = plan_with(
+      [&](PrefixBlock place) { return read_.starts.contains(name_of_block(order, place)); });
   if (!now.blocks.empty()) {
     cache_.restore(table, tokens, now, [&](PrefixBlock place, BlockId block) {
       const disk::Digest name = name_of_block(order, place);
-      const std::byte* next = read_.at(name).data();
+      const std::byte* next = read_.starts.at(name);
       for (const std::span<std::byte> piece : model_.block_memory(place.group, block)) {
         std::copy_n(next, piece.size(), piece.data());
         next += piece.size();
