@@ -23,7 +23,7 @@ BASE = "base"
 
 def matrix_shapes(model: Path) -> dict[str, list[int]]:
     """Of every linear layer but the head."""
-    shapes = {}
+    shapes: dict[str, list[int]] = {}
     for path in model.glob("*.safetensors"):
         with path.open("rb") as file:
             header = json.loads(file.read(int.from_bytes(file.read(8), "little")))

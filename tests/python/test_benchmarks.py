@@ -79,6 +79,8 @@ def test_part_of_a_character_is_not_taken_for_the_space_before_it():
         ("threads.py", "--threads 1 3 --streams 2 --prompts 8 --turns 1", "| prompt of 8 | "),
         ("accuracy.py", "--options=--weights=q4 --tokens 20", "| Paceline, `--weights=q4` | "),
         ("footprint.py", "--requests 2 --max-load-seconds 600", "| KV of 256 tokens in "),
+        ("lora.py", "--adapters 2 --turns 1", "| 8 streams, 2 adapters | "),
+        ("restart.py", "--tokens 100 --turns 1", "| computed and saved | "),
     ],
 )
 def test_the_scripts_still_drive_the_command(paceline, tmp_path, script, flags, row):
