@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 
 namespace paceline {
 
@@ -11,12 +12,15 @@ class Calibration {
     return std::min(0.98F, score * (hits_ + kTrust) / (promised_ + kTrust));
   }
 
-  /// Whether the evidence well outweighs the scores.
-  bool settled() const { return promised_ > 2.5F * kTrust; }
+  // Since the start.
+  std::int64_t tries() const { return all_tries_; }
+  std::int64_t hits() const { return all_hits_; }
 
   void record(float score, bool hit) {
     promised_ = kMemory * promised_ + score;
     hits_ = kMemory * hits_ + (hit ? 1 : 0);
+    ++all_tries_;
+    all_hits_ += hit ? 1 : 0;
   }
 
  private:
@@ -25,6 +29,8 @@ class Calibration {
 
   float promised_ = 0;
   float hits_ = 0;
+  std::int64_t all_tries_ = 0;
+  std::int64_t all_hits_ = 0;
 };
 
 }  // namespace paceline

@@ -1,25 +1,35 @@
 #include "draft/cost_model.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
+#include <utility>
 
 namespace paceline {
 namespace {
 
-/// What a term's weight is taken to be before any evidence, in passes of one row, and how far off
-/// that may be.
-struct Prior {
-  double weight;
-  double spread;
-};
+constexpr double kUnseenPassSeconds = 0.02;
+/// A larger pass says too little about a pass of one row, which is the prior's unit.
+constexpr int kRowsOfASmallPass = 16;
 
-constexpr Prior kPriors[] = {{1, 1},       {0.008, 0.05},  {0, 0.05},    {0, 0.05},
-                             {0.01, 0.05}, {0.01, 0.05},   {0.02, 0.05}, {0, 0.02},
-                             {0, 0.02},    {0.002, 0.004}, {1e-5, 3e-5}, {1e-4, 2e-4}};
+// Of a timing's relative error.
+constexpr double kUsualNoise = 0.08;
+constexpr double kLeastNoise = 0.03;
+constexpr double kMostNoise = 0.5;
+constexpr double kNoiseGain = 0.05;
+/// The part of an error's square that stays, as a change in the machine's pace.
+constexpr double kDriftShare = 0.15;
+/// How much of its first doubt returns to the curve with each pass.
+constexpr double kForgetting = 0.0005;
+/// In standard deviations.
+constexpr double kOptimism = 0.5;
 
-constexpr double kTimingNoise = 0.08;
-constexpr double kMemory = 0.998;  ///< What is left of an observation after each later one.
-constexpr double kPaceGain = 0.2;
+constexpr double squared(double value) { return value * value; }
+
+template <class Values>
+double dot(const Values& left, const Values& right) {
+  return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
+}
 
 }  // namespace
 
@@ -30,60 +40,148 @@ PassSize size_of(const Batch& batch) {
   return size;
 }
 
-CostModel::Terms CostModel::terms_of(const PassSize& size) {
-  const auto rows_past = [&](int threshold) -> double {
-    return std::max(0, size.rows - threshold);
-  };
-  return {1,
-          rows_past(0),
-          rows_past(2),
-          rows_past(4),
-          rows_past(8),
-          rows_past(12),
-          rows_past(16),
-          rows_past(32),
-          rows_past(128),
-          static_cast<double>(size.logit_rows),
-          static_cast<double>(size.attended),
-          static_cast<double>(size.cached)};
+CostModel::CostModel(const ExpertReads& experts)
+    : chosen_share_(experts.chosen),
+      prior_(prior_of(experts)),
+      belief_(prior_),
+      noise_(squared(kUsualNoise)) {
+  for (double& weight : belief_.weights) weight *= kUnseenPassSeconds;
+  belief_.covariance = {};
 }
 
-CostModel::CostModel() { std::ranges::transform(kPriors, weights_.begin(), &Prior::weight); }
+CostModel::Belief CostModel::prior_of(const ExpertReads& experts) {
+  Belief prior;
+  const auto expect = [&](int term, double weight, double spread) {
+    prior.weights[term] = weight;
+    prior.covariance[term][term] = squared(spread);
+  };
+  expect(kFirstRow, 1, 0.3);
+  // Neighbouring tokens share more experts than chance would have them.
+  expect(kExperts, 0.7 * experts.passes, 0.25 * experts.passes);
+  expect(kLogitRows, 0.002, 0.004);
+  expect(kAttended, 1e-5, 3e-5);
+  expect(kCached, 1e-4, 2e-4);
+
+  // Slopes are like each other, and most like their neighbours. The first rows are the cheapest.
+  const auto exposure = [](int knot) { return knot < 4 ? 0.4 : 1; };
+  for (int i = 0; i < std::ssize(kKnots); ++i) {
+    const int knot = kKnots[i];
+    const double stair = knot % 16 == 0 ? 0.2 : knot % 4 == 0 ? 0.08 : 0.04;
+    const bool is_one_row = i + 1 < std::ssize(kKnots) && kKnots[i + 1] == knot + 1;
+    expect(kFirstSpan + i, 0.03 * exposure(knot), is_one_row ? stair : 0);
+    for (int j = 0; j < std::ssize(kKnots); ++j) {
+      const double nearness = 1.0 * std::min(knot, kKnots[j]) / std::max(knot, kKnots[j]);
+      prior.covariance[kFirstSpan + i][kFirstSpan + j] +=
+          exposure(knot) * exposure(kKnots[j]) * squared(0.04) * (1 + squared(nearness));
+    }
+  }
+  return prior;
+}
+
+CostModel::Terms CostModel::terms_of(const PassSize& size) const {
+  Terms terms{};
+  terms[kFirstRow] = 1;
+  if (chosen_share_ > 0 && size.rows > 1)
+    terms[kExperts] = 1 - chosen_share_ - std::pow(1 - chosen_share_, size.rows);
+  terms[kLogitRows] = size.logit_rows;
+  terms[kAttended] = static_cast<double>(size.attended);
+  terms[kCached] = static_cast<double>(size.cached);
+  for (int i = 0; i < std::ssize(kKnots) && kKnots[i] < size.rows; ++i) {
+    const int end = i + 1 < std::ssize(kKnots) ? kKnots[i + 1] : size.rows;
+    terms[kFirstSpan + i] = std::min(end, size.rows) - kKnots[i];
+  }
+  return terms;
+}
 
 double CostModel::seconds(const PassSize& size) const {
-  const Terms terms = terms_of(size);
-  return pace_ * std::inner_product(terms.begin(), terms.end(), weights_.begin(), 0.0);
+  return dot(terms_of(size), belief_.weights);
+}
+
+double CostModel::hoped_extra_seconds(const PassSize& size, const PassSize& grown) const {
+  Terms growth = terms_of(grown);
+  std::ranges::transform(growth, terms_of(size), growth.begin(), std::minus{});
+  double variance = 0;
+  for (int i = 0; i < kTerms; ++i) {
+    if (growth[i] != 0) variance += growth[i] * dot(belief_.covariance[i], growth);
+  }
+  const double likeliest = dot(growth, belief_.weights);
+  return std::max(likeliest / 2, likeliest - kOptimism * std::sqrt(std::max(variance, 0.0)));
 }
 
 void CostModel::observe(const PassSize& size, double measured) {
   if (!(measured > 0)) return;
-  if (!observed_) pace_ *= measured / seconds(size);
-  observed_ = true;
+  const bool is_first = largest_.seconds == 0;
+  if (is_first || (smallest_.rows > kRowsOfASmallPass && 2 * size.rows < smallest_.rows))
+    start_from({size, measured});
+  if (size.rows < smallest_.rows) smallest_ = size;
+  if (2 * size.rows >= largest_.size.rows) largest_ = {size, measured};
 
-  // Dividing by the measured time also keeps a pass that was interrupted from weighing much.
-  Terms terms = terms_of(size);
-  for (double& term : terms) term *= pace_ / measured;
-  for (int i = 0; i < kTerms; ++i) {
-    targets_[i] = kMemory * targets_[i] + terms[i];
-    for (int j = 0; j < kTerms; ++j)
-      products_[i][j] = kMemory * products_[i][j] + terms[i] * terms[j];
-  }
-  refit();
-  pace_ *= 1 + kPaceGain * (std::clamp(measured / seconds(size), 0.5, 1.5) - 1);
+  const double expected = seconds(size);
+  const double error = measured / expected - 1;
+  // A pass that was interrupted is a surprise that the next one does not repeat.
+  const double unrepeated = std::min(std::abs(error), std::abs(error - last_error_));
+  last_error_ = error;
+  let_time_pass();
+  correct(terms_of(size), measured, unrepeated * expected);
+  const double square = std::clamp(squared(error), squared(kLeastNoise), squared(kMostNoise));
+  noise_ += kNoiseGain * (std::min(square, 9 * noise_) - noise_);
 }
 
-/// Coordinate descent from the last fit, which also makes the bounds trivial to keep.
-void CostModel::refit() {
-  for (int sweep = 0; sweep < 30; ++sweep) {
-    for (int i = 0; i < kTerms; ++i) {
-      const double pull = kTimingNoise * kTimingNoise / (kPriors[i].spread * kPriors[i].spread);
-      const double fitted =
-          std::inner_product(weights_.begin(), weights_.end(), products_[i].begin(), 0.0);
-      const double slope = targets_[i] - fitted + pull * (kPriors[i].weight - weights_[i]);
-      // The constant term stays positive, so that no pass is ever free.
-      weights_[i] = std::max(i == 0 ? 1e-3 : 0, weights_[i] + slope / (products_[i][i] + pull));
+void CostModel::start_from(const Observation& first) {
+  smallest_ = first.size;
+  const double unit = first.seconds / dot(terms_of(first.size), prior_.weights);
+  for (int i = 0; i < kTerms; ++i) {
+    belief_.weights[i] = unit * prior_.weights[i];
+    for (int j = 0; j < kTerms; ++j) {
+      belief_.covariance[i][j] =
+          squared(unit) * (prior_.covariance[i][j] + prior_.weights[i] * prior_.weights[j]);
     }
   }
+  if (largest_.seconds > 0) correct(terms_of(largest_.size), largest_.seconds, 0);
+}
+
+void CostModel::let_time_pass() {
+  const Terms smallest = terms_of(smallest_);
+  const double unit = dot(smallest, belief_.weights) / dot(smallest, prior_.weights);
+  for (int i = 0; i < kTerms; ++i) {
+    for (int j = 0; j < kTerms; ++j) {
+      double& covariance = belief_.covariance[i][j];
+      covariance += kForgetting * (squared(unit) * prior_.covariance[i][j] - covariance) +
+                    kDriftShare * noise_ * belief_.weights[i] * belief_.weights[j];
+    }
+  }
+}
+
+void CostModel::correct(const Terms& terms, double measured, double outlier) {
+  Terms leverage;
+  for (int i = 0; i < kTerms; ++i) leverage[i] = dot(belief_.covariance[i], terms);
+  const double doubt = std::max(dot(leverage, terms), 0.0);
+  const double expected = dot(terms, belief_.weights);
+  // What lies beyond two deviations of the doubt counts as this timing's own noise.
+  const double variance =
+      doubt + noise_ * measured * expected + std::max(squared(outlier) - 4 * doubt, 0.0) / 9;
+  for (int i = 0; i < kTerms; ++i) {
+    belief_.weights[i] += leverage[i] / variance * (measured - expected);
+    for (int j = 0; j < kTerms; ++j)
+      belief_.covariance[i][j] -= leverage[i] * leverage[j] / variance;
+  }
+  keep_weights_positive();
+}
+
+/// The others make up for a weight that is raised, so the sizes that are well known keep their
+/// time.
+void CostModel::keep_weights_positive() {
+  Terms& weights = belief_.weights;
+  for (int sweep = 0; sweep < 4; ++sweep) {
+    for (int i = 0; i < kTerms; ++i) {
+      if (weights[i] >= 0 || !(belief_.covariance[i][i] > 0)) continue;
+      const double step = -weights[i] / belief_.covariance[i][i];
+      for (int j = 0; j < kTerms; ++j) weights[j] += step * belief_.covariance[i][j];
+    }
+  }
+  for (double& weight : weights) weight = std::max(weight, 0.0);
+  // No pass is ever free.
+  weights[kFirstRow] = std::max(weights[kFirstRow], 1e-4 * largest_.seconds / largest_.size.rows);
 }
 
 }  // namespace paceline

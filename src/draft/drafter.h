@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include "backend/sampling.h"
 #include "base/batch.h"
@@ -15,6 +17,8 @@ class SuffixIndex;
 
 /// Seconds on a monotonic clock. Tests inject their own.
 using Clock = std::function<double()>;
+
+using DraftLog = std::function<void(std::string_view line)>;
 
 /// Names one sequence for as long as it runs. Never reused.
 using SequenceId = std::uint64_t;
@@ -35,6 +39,8 @@ struct SequenceView {
   // Where the target's keys, values and features are, and for how many of the tokens.
   std::span<const BlockId> blocks;
   int computed = 0;
+  std::uint64_t cache_tenant = 0;  ///< Sequences with the same may share a drafter's blocks.
+  int remaining = std::numeric_limits<int>::max();  ///< The most tokens that it may still make.
 
   bool samples() const { return filter.temperature > 0; }
 };
@@ -54,6 +60,8 @@ class Drafter {
 
   /// Adds guesses to the budget's trees, as far as the budget says that they can pay.
   virtual void propose(Budget& budget) = 0;
+  /// After `propose`, goes on from the guesses that another drafter has added to a tree since.
+  virtual void extend(Budget& /*budget*/, int /*sequence*/) {}
   /// Tells what the target thought likeliest after two tokens, if Budget::ask_for_rankings was
   /// called.
   virtual void overhear(const SequenceView& /*sequence*/, TokenId /*previous*/, TokenId /*last*/,

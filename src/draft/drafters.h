@@ -16,6 +16,7 @@ struct DrafterSet {
 };
 
 /// Their guesses are below `vocabulary`.
-Drafters make_drafters(DrafterSet set, int vocabulary, const Clock& clock);
+Drafters make_drafters(DrafterSet set, int vocabulary, const Clock& clock,
+                       const DraftLog& log = {});
 
 }  // namespace paceline

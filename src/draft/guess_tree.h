@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,6 +13,8 @@ namespace paceline {
 class GuessTree {
  public:
   static constexpr int kRoot = -1;
+  /// Reported where a drafter had nothing to offer. It is never right.
+  static constexpr TokenId kNoGuess = -1;
 
   struct Node {
     TokenId token;
@@ -19,6 +22,7 @@ class GuessTree {
     int depth;     ///< 1 for a child of the root.
     float chance;  ///< Of being right if its parent is.
     float reach;   ///< Of being accepted: the tokens that a row for it would earn.
+    bool is_leaf = true;
   };
 
   void clear();
@@ -26,8 +30,10 @@ class GuessTree {
   /// Returns the node, which another drafter may have added before. `score` estimates the chance,
   /// and `calibration` must live until `learn`.
   int add(int parent, TokenId token, float score, Calibration& calibration);
-  /// Has `calibration` learn from a node too, without changing its chance.
-  void report(int node, float score, Calibration& calibration);
+  /// The same, for a score that already allows for the node's chance so far, and so replaces it.
+  int revise(int parent, TokenId token, float score, Calibration& calibration);
+  /// Has `calibration` learn from a guess, without changing the tree.
+  void report(int parent, TokenId token, float score, Calibration& calibration);
 
   /// Tells each guess's calibration whether it was right, as far as the true tokens show. So a
   /// drafter is judged even in a step where none of its guesses got a row.
@@ -35,8 +41,9 @@ class GuessTree {
 
   /// Of a child of `parent`, or 0 if it has no such child.
   float chance(int parent, TokenId token) const;
-  /// The chance that one of a node's children is right if it is.
-  float covered(int parent) const;
+  /// The chance that one of a node's children is right if it is, of those with `least_reach`.
+  float covered(int parent, float least_reach = 0) const;
+  std::optional<int> likeliest_child(int parent) const;
 
   std::span<const Node> nodes() const { return nodes_; }
   float reach(int node) const { return node == kRoot ? 1 : nodes_[node].reach; }
@@ -44,13 +51,15 @@ class GuessTree {
 
  private:
   struct Vote {
-    int node;
+    int parent;
+    TokenId token;
     float score;
     Calibration* calibration;
   };
 
   /// Or the number of nodes, if there is none.
   int child(int parent, TokenId token) const;
+  int set_chance(int parent, TokenId token, float chance);
 
   std::vector<Node> nodes_;
   std::vector<Vote> votes_;

@@ -29,6 +29,11 @@ class HeadNetwork final : public Network {
             .depth = kHeadDepth};
   }
 
+  Diagnosis diagnosis() const override {
+    return {"the draft head",
+            "it was trained for another model or fine-tune, or on other layers than it reads here"};
+  }
+
   std::optional<int> follow(const SequenceView& sequence) override {
     const int length = length_of(sequence);
     // In the step that ends a prompt, the features that it would need are still to be computed.
@@ -36,9 +41,18 @@ class HeadNetwork final : public Network {
     Track& track = tracks_[sequence.id];
     track.outputs.clear();
     track.computed = head_->attends() ? std::min(track.computed, length - 1) : length - 1;
+    if (head_->attends()) pool_.share(track, sequence.cache_tenant, sequence.tokens.subspan(1));
     if (!head_->attends() || pool_.fits(track, length)) return length - track.computed;
     pool_.release(track);  // Its blocks may let the others go on.
     return std::nullopt;
+  }
+
+  void catch_up(const SequenceView& sequence, int rows) override {
+    Track& track = tracks_.at(sequence.id);
+    const int end = std::min(track.computed + rows, length_of(sequence) - 1);
+    if (end <= track.computed || !pool_.reserve(track, length_of(sequence))) return;
+    while (track.computed < end)
+      compute(sequence, track, std::min(end, track.computed + head_->limits().rows));
   }
 
   void expand(std::span<const Tip> tips, int count, Listener listener) override {
@@ -92,18 +106,20 @@ class HeadNetwork final : public Network {
     states_.clear();
   }
 
+  void compute(const SequenceView& sequence, Track& track, int end) {
+    clear_batch();
+    add_true_rows(sequence, track, end);
+    start_states();
+    head_->forward(batch_, states_, {});
+  }
+
   void lay_out_roots(std::span<const Tip> tips) {
     for (int index = 0; index < std::ssize(tips); ++index) {
       const SequenceView& sequence = *tips[index].sequence;
       Track& track = track_of(tips[index]);
-      const auto compute = [&](int end) {
-        clear_batch();
-        add_true_rows(sequence, track, end);
-        start_states();
-        head_->forward(batch_, states_, {});
-      };
       if (!head_->attends() ||
-          pool_.catch_up(track, length_of(sequence), static_cast<int>(tips.size()), compute)) {
+          pool_.catch_up(track, length_of(sequence), static_cast<int>(tips.size()),
+                         [&](int end) { compute(sequence, track, end); })) {
         served_.push_back(index);
       }
     }

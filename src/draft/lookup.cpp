@@ -50,8 +50,20 @@ class LookupDrafter final : public Drafter {
  public:
   void propose(Budget& budget) override {
     for (int index = 0; index < std::ssize(budget.sequences()); ++index) {
-      if (budget.most_nodes(index) > 0) grow_tree(budget, index);
+      if (budget.most_nodes(index) == 0) continue;
+      leaves_.resize(budget.tree(index).nodes().size() + 1);  // The root, and what is forced.
+      std::iota(leaves_.begin(), leaves_.end(), GuessTree::kRoot);
+      grow_tree(budget, index);
     }
+  }
+
+  void extend(Budget& budget, int index) override {
+    const auto nodes = budget.tree(index).nodes();
+    leaves_.clear();
+    for (int node = 0; node < std::ssize(nodes); ++node) {
+      if (nodes[node].is_leaf) leaves_.push_back(node);
+    }
+    grow_tree(budget, index);
   }
 
   void overhear(const SequenceView& sequence, TokenId previous, TokenId last,
@@ -102,7 +114,7 @@ class LookupDrafter final : public Drafter {
     return state;
   }
 
-  /// Extends the likeliest leaf, again and again.
+  /// Extends the likeliest of `leaves_`, again and again.
   void grow_tree(Budget& budget, int index) {
     const SequenceView& sequence = budget.sequences()[index];
     const State& state = follow(sequence);
@@ -110,15 +122,13 @@ class LookupDrafter final : public Drafter {
     if (recycles) budget.ask_for_rankings();
 
     GuessTree& tree = budget.tree(index);
-    leaves_.resize(tree.nodes().size() + 1);  // The root, and what a grammar has forced.
-    std::iota(leaves_.begin(), leaves_.end(), GuessTree::kRoot);
     for (int grown = 0; grown < budget.most_nodes(index) && !leaves_.empty(); ++grown) {
       const auto best = std::ranges::max_element(leaves_, {}, [&](int n) { return tree.reach(n); });
       const int leaf = *best;
-      // The root is always extended: even guesses that get no row keep the calibration current.
-      if (leaf != GuessTree::kRoot && tree.reach(leaf) < budget.least_reach(index)) break;
       leaves_.erase(best);
       if (tree.depth(leaf) >= sequence.max_depth) continue;
+      // The root is always extended: even guesses that get no row keep the calibration current.
+      if (leaf != GuessTree::kRoot && !budget.has_room_below(index, leaf)) break;
 
       const int known = static_cast<int>(tree.nodes().size());
       read_context(tree, leaf, sequence);

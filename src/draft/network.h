@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include "base/function_ref.h"
 #include "draft/drafter.h"
@@ -17,9 +18,18 @@ namespace paceline {
 class Network {
  public:
   struct Limits {
-    int width;  ///< Tips of one sequence in a pass.
+    int width;  ///< Branches of one sequence in a pass.
     int tips;   ///< Tips of all sequences in a pass.
     int depth;  ///< Passes in a step.
+    /// Tips along one branch in a pass, each the child of the one before. If it is more than 1,
+    /// `width` is 1.
+    int chain = 1;
+  };
+
+  /// For the notice that it is nearly always wrong.
+  struct Diagnosis {
+    std::string_view name;
+    std::string_view likely_cause;
   };
 
   struct Tip {
@@ -34,16 +44,19 @@ class Network {
   virtual ~Network() = default;
 
   virtual Limits limits() const = 0;
+  virtual Diagnosis diagnosis() const = 0;
   /// Starts a step. Returns how many rows the sequence's first pass would take, or nothing if it
   /// cannot be served now.
   virtual std::optional<int> follow(const SequenceView& sequence) = 0;
-  /// A step's first tips are roots, and later ones are children of those before. A sequence's tips
-  /// are neighbours. Those for which there is no memory are passed over.
+  /// After `follow`, computes so many of those rows, but never the last.
+  virtual void catch_up(const SequenceView& sequence, int rows) = 0;
+  /// A step's first tip of a sequence is its root, and later ones are children of those before. A
+  /// sequence's tips are neighbours. Those for which there is no memory are passed over.
   virtual void expand(std::span<const Tip> tips, int count, Listener listener) = 0;
   virtual void release(SequenceId sequence) = 0;
 };
 
-/// A smaller model with the target's token ids. It follows one chain.
+/// A smaller model with the target's token ids. It follows one branch, many nodes a pass.
 std::unique_ptr<Network> make_model_network(std::unique_ptr<Model> model);
 
 /// A head, and the features that the target stores for it. It follows several branches at once,

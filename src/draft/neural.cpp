@@ -1,264 +1,225 @@
 #include "draft/neural.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <cmath>
-#include <limits>
-#include <tuple>
 #include <unordered_map>
 #include <utility>
 
-#include "draft/budget.h"
-#include "draft/candidates.h"
+#include "draft/network_passes.h"
+#include "draft/payback.h"
 #include "draft/tenant_memory.h"
 
 namespace paceline {
 namespace {
 
-/// How many children a tip gets, and from how many tokens they are chosen when noise has a say.
-constexpr int kRanks = 4;
-constexpr int kSampledRanks = 32;
-constexpr int kProbabilityClasses = 4;
-/// How often a first choice is taken to be right before the network has run.
-constexpr float kUsualChance = 0.6F;
-/// The share of the target's time in which a network that does not pay may try again.
-constexpr double kProbingShare = 0.006;
-/// How many of the target's steps a network may spend before it has shown anything.
-constexpr double kTrialSteps = 4;
-/// Catching up on a sequence is a cost shared by about this many later steps.
-constexpr int kHorizonSteps = 3 * kMaxDraftDepth;
-constexpr int kUsualBacklog = 2;
-/// A trial under way goes on, even if other drafters have won this many tokens in a step.
-constexpr int kTrialBacklog = 8;
-constexpr int kWholeBacklog = std::numeric_limits<int>::max();
-
-struct Trust {
-  Calibration overall;
-  /// By whether another drafter has made the same guess, its rank, and its probability.
-  Calibration by_kind[2][kRanks][kProbabilityClasses];
-};
+/// The share of the target's time that a network which does not pay may lose in trying again.
+constexpr double kProbingShare = 0.005;
+/// How many of the target's steps a network may lose before it has shown anything.
+constexpr double kTrialSteps = 3;
+/// A probe that has to catch up first waits until it can afford so many passes after that.
+constexpr int kPassesOfAProbe = 4;
+/// How long a step may spend on catching up, in steps of the target.
+constexpr double kCatchUpSteps = 2;
+/// If a pass would save a smaller share of a step, catching up is slower: that may be an error.
+constexpr double kClearSaving = 0.2;
+/// So many tokens, which one step may well gain, are read with the next pass in any case.
+constexpr int kShortBacklog = 8;
 
 struct NeuralTenant {
-  Trust greedy;
-  Trust sampled;
+  Opinions greedy;
+  Opinions sampled;
+  AnswerLengths answers;
 };
 
 class NeuralDrafter final : public Drafter {
  public:
-  NeuralDrafter(std::unique_ptr<Network> network, int vocabulary, Clock clock)
+  NeuralDrafter(std::unique_ptr<Network> network, NeuralSetting setting)
       : network_(std::move(network)),
-        limits_(network_->limits()),
-        vocabulary_(vocabulary),
-        clock_(std::move(clock)) {
-    // A few passes now, so that the first decisions rest on the network's real speed.
-    for (const int length : {2, 2, 2, kBlockTokens, 2}) rehearse(length);
-  }
+        setting_(std::move(setting)),
+        passes_(*network_, setting_.vocabulary, setting_.clock, setting_.continuer, trial_) {}
 
   void propose(Budget& budget) override {
+    if (trial_.has_just_failed()) tell_of_failure();
     open_roots(budget);
-    if (tips_.empty()) return;
-    probing_seconds_ +=
+    if (roots_.empty()) return;
+    purse_ +=
         (std::exchange(untried_, false) ? kTrialSteps : kProbingShare) * budget.plain_seconds();
-    // Catching up on every prompt is dear, so a new network is first tried on one sequence.
-    const auto settled = [](const Tip& tip) { return tip.trust->overall.settled(); };
-    if (on_trial_ && std::ranges::any_of(tips_, settled)) {
-      on_trial_ = false;
-      probing_seconds_ = 0;
-    }
-    if (!worth_a_pass(budget)) return probe(budget);
-    probing_seconds_ = 0;
-    do {
-      run_pass(budget);
-      choose_tips(budget);
-    } while (!tips_.empty() && worth_a_pass(budget));
+    const double without = budget.tokens_per_second();
+    const double foreseen = passes_.foresee(budget, roots_);
+    payback_.foresee(without, foreseen);
+
+    choose_served(budget, trial_.is_passed() ? 1 - without / foreseen : 0);
+    const bool serves_all = served_.size() == roots_.size();
+    // The first sequence is served as if the others were too, since it shows whether they should
+    // be.
+    if (!serves_all && !served_.empty() && served_.front().opinions->is_known() &&
+        passes_.foresee(budget, served_) <= without)
+      std::erase_if(served_, [](const Tip& root) { return !root.view->fixed_nodes; });
+    if (served_.empty()) return probe(budget, without);
+    purse_ = std::min(purse_, 0.0);
+    passes_.grow(budget, served_);
+    if (serves_all && foreseen > without)
+      payback_.compare(without, foreseen, budget.tokens_per_second());
   }
 
   void release(const SequenceView& sequence) override {
-    tenants_in_use_.erase(sequence.id);
+    if (const auto tenant = tenants_in_use_.extract(sequence.id))
+      tenant.mapped()->answers.record(sequence);
+    if (trial_.is_glimpsing(sequence.id)) end_glimpse();
     network_->release(sequence.id);
   }
 
  private:
-  struct Tip {
-    int sequence;
-    int node;
-    Trust* trust;
-    int rows = 1;  ///< More at a root that the network has fallen behind on.
-    int context = 0;
+  using Tip = NetworkPasses::Tip;
 
-    float chance() const { return trust->overall.chance(kUsualChance); }
-  };
-
-  void rehearse(int length) {
-    const std::vector<TokenId> tokens(length);
-    constexpr BlockId kBlocks[] = {0};
-    const SequenceView sequence{.tokens = tokens, .blocks = kBlocks, .computed = length - 1};
-    const GuessTree tree;
-    if (const std::optional<int> rows = network_->follow(sequence)) {
-      const Network::Tip tips[] = {{&sequence, &tree, GuessTree::kRoot}};
-      const double start = clock_();
-      network_->expand(tips, kRanks, [](int /*tip*/, std::span<const RankedToken> /*best*/) {});
-      costs_.observe({.rows = *rows, .logit_rows = 1}, clock_() - start);
-    }
-    network_->release(sequence.id);
-  }
-
+  /// Lists the sequences that the network could serve, with the least backlog first.
   void open_roots(Budget& budget) {
-    tips_.clear();
+    roots_.clear();
+    const int most = network_->limits().tips;
     for (int index = 0; index < std::ssize(budget.sequences()); ++index) {
-      if (budget.most_nodes(index) == 0 || std::ssize(tips_) == limits_.tips) continue;
+      if (budget.most_nodes(index) == 0 || std::ssize(roots_) == most) continue;
       const SequenceView& sequence = budget.sequences()[index];
+      // The first token waits for no network.
+      if (!sequence.fixed_nodes && std::ssize(sequence.tokens) == sequence.prompt_length) continue;
       const std::optional<int> rows = network_->follow(sequence);
       if (!rows) continue;
       std::shared_ptr<NeuralTenant>& tenant = tenants_in_use_[sequence.id];
       if (!tenant) tenant = tenants_.of(sequence.tenant);
-      tips_.push_back({.sequence = index,
-                       .node = GuessTree::kRoot,
-                       .trust = sequence.samples() ? &tenant->sampled : &tenant->greedy,
-                       .rows = *rows,
-                       .context = static_cast<int>(sequence.tokens.size())});
+      roots_.push_back({.sequence = index,
+                        .view = &sequence,
+                        .opinions = sequence.samples() ? &tenant->sampled : &tenant->greedy,
+                        .backlog = *rows - 1});
+    }
+    std::ranges::stable_sort(roots_, {}, &Tip::backlog);
+  }
+
+  /// Whether the rest of its answer is expected to save more than its backlog costs.
+  bool repays(const Tip& root) const {
+    if (root.backlog == 0) return true;
+    const double left = tenants_in_use_.at(root.view->id)->answers.tokens_left(*root.view);
+    return left * (payback_.seconds_per_token() - passes_.token_seconds(root)) >
+           passes_.backlog_seconds(root);
+  }
+
+  /// Chooses the roots that this step could serve, if a pass over all would save so much. A long
+  /// backlog is worked off a part at a time, so that no stream stalls, and an answer that ends
+  /// early has wasted little.
+  void choose_served(Budget& budget, double share_saved) {
+    served_.clear();
+    double allowance =
+        kCatchUpSteps * budget.plain_seconds() * std::min(share_saved / kClearSaving, 1.0);
+    for (const Tip& root : roots_) {
+      if (root.view->fixed_nodes) {
+        served_.push_back(root);
+        continue;
+      }
+      if (share_saved <= 0 || !repays(root)) continue;
+      // Until it is known how well the network does, only one long backlog is risked.
+      if (!root.opinions->is_known() && &root != roots_.data() &&
+          root.backlog > Trial::kLongestGlimpse)
+        continue;
+      const double seconds = root.backlog <= kShortBacklog ? 0 : passes_.backlog_seconds(root);
+      if (seconds <= allowance) {
+        served_.push_back(root);
+      } else if (allowance > 0) {
+        const auto affordable = static_cast<int>(root.backlog * allowance / seconds);
+        passes_.catch_up(root, std::min(std::max(affordable, kBlockTokens), root.backlog));
+      }
+      allowance = std::max(allowance - seconds, 0.0);
     }
   }
 
-  /// Whether a child of the tip could get a row.
-  bool is_promising(Budget& budget, const Tip& tip) const {
-    const GuessTree& tree = budget.tree(tip.sequence);
-    const float reach = tree.reach(tip.node);
-    const int deepest = std::min(budget.sequences()[tip.sequence].max_depth, limits_.depth);
-    const auto as_good = std::ranges::count_if(
-        tree.nodes(), [&](const GuessTree::Node& node) { return node.reach >= reach; });
-    return tree.depth(tip.node) < deepest && as_good < budget.most_nodes(tip.sequence) &&
-           reach * tip.chance() >= budget.least_reach(tip.sequence);
+  /// Serves one sequence, as far as the purse can bear the loss, to see how well the network does.
+  void probe(Budget& budget, double rate_without) {
+    std::optional<Tip> root = roots_.front();
+    if (budget.least_reach(root->sequence) >= 1) return;  // Not even a sure guess would get a row.
+    if (trial_.is_passed()) {
+      end_glimpse();
+    } else if (root->backlog > Trial::kLongestGlimpse && passes_.pass_seconds(*root) > purse_ / 2) {
+      root = glimpse();
+    }
+    if (!root || !can_afford(*root)) return;
+    const double plain = budget.plain_seconds();
+    const double backlog_seconds = passes_.backlog_seconds(*root);
+    if (root->backlog > Trial::kLongestGlimpse && backlog_seconds > kCatchUpSteps * plain) {
+      const auto rows = static_cast<int>(root->backlog * kCatchUpSteps * plain / backlog_seconds);
+      purse_ -= passes_.catch_up(*root, std::max(rows, kBlockTokens));
+      return;
+    }
+
+    const double spent_before = budget.spent();
+    purse_ -= passes_.grow(budget, {&*root, 1});
+    // Its guesses earn some of their time back, or all of it.
+    const double spent = budget.spent() - spent_before;
+    const double lost = (plain + budget.spent()) * (1 - budget.tokens_per_second() / rate_without);
+    purse_ -= trial_.is_passed() ? std::clamp(lost, spent / 10, spent) : spent;
   }
 
-  /// The next pass expands the best of the last one's guesses.
-  void choose_tips(Budget& budget) {
-    std::erase_if(guesses_, [&](const Tip& tip) { return !is_promising(budget, tip); });
-    std::ranges::sort(guesses_, {}, [&](const Tip& tip) {
-      return std::tuple(-budget.tree(tip.sequence).reach(tip.node), tip.sequence, tip.node);
-    });
-    tips_.clear();
-    for (const Tip& guess : guesses_) {
-      if (std::ssize(tips_) == limits_.tips) break;
-      if (std::ranges::count(tips_, guess.sequence, &Tip::sequence) < limits_.width)
-        tips_.push_back(guess);
-    }
-    std::ranges::stable_sort(tips_, {}, &Tip::sequence);
+  bool can_afford(Tip root) const {
+    const double first = passes_.pass_seconds(root);
+    if (std::exchange(root.backlog, 0) <= kShortBacklog)
+      return first <= purse_ || trial_.is_hopeful();
+    if (trial_.record().tries() == 0) return first <= purse_;
+    return first + (kPassesOfAProbe - 1) * passes_.pass_seconds(root) <= purse_;
   }
 
-  /// Of a pass over the tips, with at most `most_rows` rows of each one's backlog.
-  PassSize pass_size(int most_rows) const {
-    PassSize size{.logit_rows = static_cast<int>(tips_.size())};
-    for (const Tip& tip : tips_) {
-      const int rows = std::min(tip.rows, most_rows);
-      size.rows += rows;
-      size.attended += rows * (2 * std::int64_t{tip.context} - rows) / 2;
-      size.cached += tip.context;
-    }
-    return size;
-  }
-
-  /// Whether to expand the tips. If only those with a fixed size should be, drops the others.
-  bool worth_a_pass(Budget& budget) {
-    reaches_.clear();
-    int horizon = 1;
-    for (const Tip& tip : tips_) {
-      const GuessTree& tree = budget.tree(tip.sequence);
-      // There is nothing to add where another drafter is already sure.
-      const float open = tree.reach(tip.node) * (1 - tree.covered(tip.node));
-      reaches_.push_back(open * tip.chance());
-      reaches_.push_back(open * (1 - tip.chance()) * tip.chance() / 2);  // The runner-up.
-      const int left = budget.sequences()[tip.sequence].max_depth;
-      horizon = std::max(horizon, left == kMaxDraftDepth ? kHorizonSteps : left);
-    }
-    const double pass = costs_.seconds(pass_size(kUsualBacklog));
-    const double catching_up = costs_.seconds(pass_size(kWholeBacklog)) - pass;
-    if (!on_trial_ && budget.tokens_per_second(reaches_, pass + catching_up / horizon) >
-                          budget.tokens_per_second())
-      return true;
-
-    const auto fixed = [&](const Tip& tip) {
-      return budget.sequences()[tip.sequence].fixed_nodes.has_value();
+  /// A root with only the end of its text. What that shows is kept apart, since the network would
+  /// do better on the whole.
+  std::optional<Tip> glimpse() {
+    const auto glimpsed = std::ranges::find_if(
+        roots_, [&](const Tip& root) { return trial_.is_glimpsing(root.view->id); });
+    Tip root = glimpsed == roots_.end() ? roots_.front() : *glimpsed;
+    const SequenceView& sequence = *root.view;
+    const auto follow = [&] {
+      root.view = &trial_.glimpse_of(sequence);
+      return network_->follow(*root.view);
     };
-    if (std::ranges::none_of(tips_, fixed)) return false;
-    std::erase_if(tips_, std::not_fn(fixed));
-    return true;
+    std::optional<int> rows = glimpsed == roots_.end() ? std::nullopt : follow();
+    if (!rows || *rows > Trial::kLongestGlimpse) {
+      end_glimpse();
+      trial_.glimpse_at(sequence);
+      rows = follow();
+    }
+    if (!rows) return std::nullopt;
+    root.backlog = *rows - 1;
+    root.opinions = &glimpsed_opinions_;
+    return root;
   }
 
-  /// One pass for one sequence, once enough time has been set aside, to see if things changed.
-  void probe(Budget& budget) {
-    const Tip nearest = std::ranges::min(tips_, {}, &Tip::rows);
-    tips_.assign(1, nearest);
-    const bool under_way = on_trial_ && nearest.rows <= kTrialBacklog;
-    if (!under_way && costs_.seconds(pass_size(kWholeBacklog)) > probing_seconds_) return;
-    probing_seconds_ -= run_pass(budget);
+  void end_glimpse() {
+    trial_.end_glimpse();
+    network_->release(Trial::kGlimpseId);
   }
 
-  /// Returns how long it took.
-  double run_pass(Budget& budget) {
-    asked_.clear();
-    int ranks = kRanks;
-    for (const Tip& tip : tips_) {
-      const SequenceView& sequence = budget.sequences()[tip.sequence];
-      asked_.push_back({&sequence, &budget.tree(tip.sequence), tip.node});
-      if (sequence.samples()) ranks = kSampledRanks;
-    }
-    guesses_.clear();
-    const double start = clock_();
-    network_->expand(asked_, ranks, [&](int tip, std::span<const RankedToken> best) {
-      add_guesses(budget, tips_[tip], best);
-    });
-    const double seconds = clock_() - start;
-    budget.spend(std::min(seconds, costs_.seconds(pass_size(kUsualBacklog))));
-    if (!guesses_.empty()) costs_.observe(pass_size(kWholeBacklog), seconds);
-    return seconds;
-  }
-
-  void add_guesses(Budget& budget, const Tip& tip, std::span<const RankedToken> best) {
-    GuessTree& tree = budget.tree(tip.sequence);
-    candidates_.clear();
-    for (const RankedToken& ranked : best) {
-      if (ranked.token < vocabulary_)
-        candidates_.push_back({ranked.token, std::exp(ranked.logprob)});
-    }
-    foresee_draw(candidates_, budget.sequences()[tip.sequence], tree.depth(tip.node));
-
-    for (int rank = 0; rank < std::min<std::int64_t>(kRanks, std::ssize(candidates_)); ++rank) {
-      const auto [token, probability] = candidates_[rank];
-      const int kind =
-          std::min(static_cast<int>(probability * kProbabilityClasses), kProbabilityClasses - 1);
-      const bool seconded = tree.chance(tip.node, token) > 0;
-      // Even a token that the network thinks unlikely is often right when it comes first.
-      const float score = rank == 0 ? 0.2F + 0.8F * probability : probability;
-      const int node = tree.add(tip.node, token, score, tip.trust->by_kind[seconded][rank][kind]);
-      if (rank == 0) tree.report(node, kUsualChance, tip.trust->overall);
-      guesses_.push_back(
-          {.sequence = tip.sequence, .node = node, .trust = tip.trust, .context = tip.context + 1});
-    }
+  void tell_of_failure() {
+    purse_ = std::min(purse_, 0.0);
+    if (!setting_.log) return;
+    const auto [name, likely_cause] = network_->diagnosis();
+    setting_.log(fmt::format("warning: {} has guessed {} of {} tokens right; most likely {}", name,
+                             trial_.record().hits(), trial_.record().tries(), likely_cause));
   }
 
   std::unique_ptr<Network> network_;
-  Network::Limits limits_;
-  int vocabulary_;
-  Clock clock_;
-  CostModel costs_;  ///< Of the network's own passes.
+  NeuralSetting setting_;
+  Trial trial_;
+  NetworkPasses passes_;
+  Payback payback_;
+  Opinions glimpsed_opinions_;
   TenantMemory<NeuralTenant> tenants_;
   std::unordered_map<SequenceId, std::shared_ptr<NeuralTenant>> tenants_in_use_;
   bool untried_ = true;
-  bool on_trial_ = true;
-  double probing_seconds_ = 0;
+  double purse_ = 0;  ///< The seconds that it may lose on probes.
 
-  std::vector<Tip> tips_;
-  std::vector<Tip> guesses_;
-  std::vector<Network::Tip> asked_;
-  std::vector<Candidate> candidates_;
-  std::vector<float> reaches_;
+  std::vector<Tip> roots_;
+  std::vector<Tip> served_;
 };
 
 }  // namespace
 
-std::unique_ptr<Drafter> make_neural_drafter(std::unique_ptr<Network> network, int vocabulary,
-                                             Clock clock) {
-  return std::make_unique<NeuralDrafter>(std::move(network), vocabulary, std::move(clock));
+std::unique_ptr<Drafter> make_neural_drafter(std::unique_ptr<Network> network,
+                                             NeuralSetting setting) {
+  return std::make_unique<NeuralDrafter>(std::move(network), std::move(setting));
 }
 
 }  // namespace paceline

@@ -13,7 +13,7 @@ constexpr int kOverheardRanks = 6;
 }  // namespace
 
 Speculator::Speculator(std::span<const std::unique_ptr<Drafter>> drafters, const CostModel& costs,
-                       Log log)
+                       DraftLog log)
     : drafters_(drafters), log_(std::move(log)), budget_(costs) {}
 
 template <class Call>

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <functional>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "draft/budget.h"
@@ -13,10 +11,9 @@ namespace paceline {
 /// row, and tells the drafters how they did. If one throws, requests go on without any.
 class Speculator {
  public:
-  using Log = std::function<void(std::string_view line)>;
-
   /// The drafters and the costs must outlive it.
-  Speculator(std::span<const std::unique_ptr<Drafter>> drafters, const CostModel& costs, Log log);
+  Speculator(std::span<const std::unique_ptr<Drafter>> drafters, const CostModel& costs,
+             DraftLog log);
 
   bool is_on() const { return !drafters_.empty(); }
 
@@ -47,7 +44,7 @@ class Speculator {
   void for_each_drafter(const Call& call);
 
   std::span<const std::unique_ptr<Drafter>> drafters_;
-  Log log_;
+  DraftLog log_;
   Budget budget_;
   std::vector<std::vector<DraftNode>> chosen_;
   std::vector<Question> questions_;

@@ -38,7 +38,9 @@ std::optional<SequenceView> Generation::draft_view(int track, std::optional<int>
                       .prediction = order_.prediction.get(),
                       .shared_prompt = order_.shared_prompt.get(),
                       .blocks = tracks[track].table.blocks[0],
-                      .computed = tracks[track].table.computed};
+                      .computed = tracks[track].table.computed,
+                      .cache_tenant = tracks[track].table.tenant,
+                      .remaining = sequence->remaining()};
 }
 
 void Generation::ask(const Chunk& chunk, int first_logit_row, std::vector<Draw>& draws) {

@@ -52,6 +52,16 @@ std::shared_ptr<disk::BlockStore> open_prefix_store(const EngineOptions& options
                                             options.reporter.log);
 }
 
+ExpertReads expert_reads(const Weights& weights) {
+  const auto& matrices = weights.architecture.matrices;
+  const auto experts = std::ranges::max_element(matrices, {}, &MatrixSpec::bank);
+  if (experts == matrices.end() || experts->bank == 0) return {};
+  const double chosen = static_cast<double>(experts->chosen) / experts->bank;
+  const auto all = static_cast<double>(weights.bank_bytes);
+  const auto others = static_cast<double>(weights.bytes - weights.embedding_bytes) - all;
+  return {.chosen = chosen, .passes = all / (others + chosen * all)};
+}
+
 /// Cached keys would go stale if the factors changed as a sequence grew, so the limit picks them.
 void tell_of_long_rope(const Architecture& architecture, int context, const Reporter& reporter) {
   for (const RopeConfig& rope : architecture.ropes) {
@@ -98,8 +108,7 @@ class ModelLoader {
                                 .draft_tokens = options_.draft_tokens,
                                 .own_thread = options_.own_thread,
                                 .log = options_.reporter.log},
-                    .backend = std::move(backend),
-                    .costs = std::make_unique<CostModel>()});
+                    .backend = std::move(backend)});
     loaded_->options.pooling = files_->architecture.pooling;
     loaded_->options.is_judge = is_judge(name_, files_->architecture, loaded_->codec);
     drafters_.open(*files_, loaded_->codec.vocabulary());
@@ -116,6 +125,7 @@ class ModelLoader {
     drafters_.pack(backend, *files_);
     weights_ = pack_weights(backend, std::move(*files_), tuning_.weights, options_.reporter);
     const Architecture& architecture = weights_->architecture;
+    loaded_->costs = std::make_unique<CostModel>(expert_reads(*weights_));
     loaded_->adapters = std::make_unique<Adapters>(backend, weights_);
     for (const OpenAdapter& adapter : std::exchange(adapters_, {})) loaded_->adapters->add(adapter);
 
@@ -153,7 +163,8 @@ class ModelLoader {
           digest_of_engine(files_digest_, tuning_, backend, *loaded.model);
     }
     if (!drafters_.names().empty()) {
-      loaded.drafters = make_drafters(std::move(set), architecture.vocabulary, steady_seconds);
+      loaded.drafters = make_drafters(std::move(set), architecture.vocabulary, steady_seconds,
+                                      options_.reporter.log);
     }
     if (options_.reporter.log) {
       options_.reporter.log((is_alone_ ? "" : name_ + ": ") +

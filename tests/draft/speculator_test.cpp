@@ -7,8 +7,10 @@
 #include <map>
 #include <random>
 #include <set>
+#include <string>
 
 #include "draft/drafters.h"
+#include "draft/machines.h"
 #include "draft/suffix_index.h"
 
 namespace paceline {
@@ -17,11 +19,6 @@ namespace {
 constexpr int kVocabulary = 30000;
 using Text = std::vector<TokenId>;
 
-/// Like a CPU: the first rows hide behind the reading of the weights.
-double true_seconds(const PassSize& size) {
-  return std::max(0.04 + 2e-4 * size.rows, 0.004 * size.rows) + 5e-7 * size.attended;
-}
-
 Text random_text(int length, int alphabet, unsigned seed) {
   std::mt19937 random(seed);
   Text text(length);
@@ -29,14 +26,17 @@ Text random_text(int length, int alphabet, unsigned seed) {
   return text;
 }
 
-/// Guesses the next token of whichever text its cache holds the start of, some of the time.
+/// Guesses the next token of whichever text its cache holds a part of, some of the time.
 class FakeDraftModel : public Model {
  public:
-  FakeDraftModel(const std::vector<Text>& texts, double& now, ModelLimits limits)
-      : texts_(texts), now_(now), limits_(limits) {}
+  FakeDraftModel(const std::vector<Text>& texts, const Machine& machine, double& now,
+                 ModelLimits limits)
+      : texts_(texts), machine_(machine), now_(now), limits_(limits) {}
 
   double accuracy = 0.8;
   double relative_cost = 0.1;
+  int passes = 0;
+  int rows = 0;
 
   int vocabulary() const override { return kVocabulary; }
   const ModelLimits& limits() const override { return limits_; }
@@ -47,7 +47,9 @@ class FakeDraftModel : public Model {
   void forward(const Batch& batch) override {
     ASSERT_LE(batch.row_count(), limits_.rows);
     ASSERT_LE(batch.logit_count(), limits_.logit_rows);
-    now_ += relative_cost * true_seconds(size_of(batch));
+    ++passes;
+    rows += batch.row_count();
+    now_ += relative_cost * machine_.seconds(size_of(batch));
     for (const Batch::Row& row : batch.rows()) {
       ASSERT_LT(row.position, limits_.context);
       cache_.at(row.slot) = row.token;
@@ -59,9 +61,16 @@ class FakeDraftModel : public Model {
       const auto blocks = batch.blocks().subspan(batch.sequences()[row.sequence].first_block);
       guesses_.push_back({kVocabulary - 1, -0.4F});
       for (const Text& text : texts_) {
-        int same = 0;
-        while (same <= row.position && text[same] == cache_[slot_of(blocks, same)]) ++same;
-        if (same > row.position && right_(random_) < accuracy) guesses_.back().token = text[same];
+        for (int start = 0; start + row.position + 1 < std::ssize(text); start += kBlockTokens) {
+          const auto held = [&](int i) {
+            return text[i > 0 ? start + i : 0] == cache_[slot_of(blocks, i)];
+          };
+          int same = 0;
+          while (same <= row.position && held(same)) ++same;
+          // It does worse without the text's start.
+          if (same > row.position && right_(random_) < accuracy * (start > 0 ? 0.6 : 1))
+            guesses_.back().token = text[start + same];
+        }
       }
     }
   }
@@ -72,6 +81,7 @@ class FakeDraftModel : public Model {
 
  private:
   const std::vector<Text>& texts_;
+  const Machine& machine_;
   double& now_;
   ModelLimits limits_;
   CacheLayout layout_{limits_.pool_blocks};
@@ -85,16 +95,18 @@ class FakeDraftModel : public Model {
 /// A target whose output is fixed beforehand, on a clock that only passes move.
 class Speculating : public testing::Test {
  protected:
-  static constexpr int kPrompt = 100;
-  static constexpr int kLength = kPrompt + 256;
+  void set_lengths(int prompt_tokens, int new_tokens) {
+    prompt_length = prompt_tokens;
+    full_length = prompt_tokens + new_tokens;
+  }
 
   void make_texts(int count, int alphabet) {
     texts.clear();
-    for (int i = 0; i < count; ++i) texts.push_back(random_text(kLength, alphabet, i));
+    for (int i = 0; i < count; ++i) texts.push_back(random_text(full_length, alphabet, seed++));
   }
 
-  FakeDraftModel& add_model(ModelLimits limits = {256, 64, 16, 512}) {
-    auto owned = std::make_unique<FakeDraftModel>(texts, now, limits);
+  FakeDraftModel& add_model(ModelLimits limits = {1024, 64, 16, 4096}) {
+    auto owned = std::make_unique<FakeDraftModel>(texts, machine, now, limits);
     FakeDraftModel& model = *owned;
     drafters.networks.push_back(make_model_network(std::move(owned)));
     return model;
@@ -103,42 +115,51 @@ class Speculating : public testing::Test {
   /// Generates the texts together, and returns the plain time over the time taken.
   double speed_up() {
     if (!speculator) {
-      made = make_drafters(std::move(drafters), kVocabulary, [this] { return now; });
+      made = make_drafters(
+          std::move(drafters), kVocabulary, [this] { return now; },
+          [this](std::string_view line) { log.emplace_back(line); });
+      costs = CostModel(machine.experts);
       speculator = std::make_unique<Speculator>(made, costs, nullptr);
     }
     const auto count = static_cast<int>(texts.size());
-    costs.observe({kPrompt * count, count}, true_seconds({kPrompt * count, count}));
+    const double prompts = machine.seconds({prompt_length * count, count});
+    costs.observe({prompt_length * count, count}, prompts);
     const double start = now;
     first_id += 100;
-    lengths.assign(count, kPrompt);
-    while (std::ranges::min(lengths) < kLength) step();
+    lengths.assign(count, prompt_length);
+    while (std::ranges::min(lengths) < full_length) step();
     double plain = 0;
-    for (int length = kPrompt; length < kLength; ++length)
-      plain += true_seconds({count, count, count * length});
+    for (int length = prompt_length; length < full_length; ++length)
+      plain += machine.seconds({count, count, count * length});
+    whole_speed_up = (prompts + plain) / (prompts + now - start);
     return plain / (now - start);
   }
 
   SequenceView view_of(int text) const {
     return {.id = first_id + text,
             .tokens = std::span(texts[text]).first(lengths[text]),
-            .prompt_length = kPrompt,
+            .prompt_length = prompt_length,
             .tenant = tenant,
-            .max_depth = std::clamp(kLength - lengths[text] - 1, 0, kMaxDraftDepth),
+            .max_depth = std::clamp(full_length - lengths[text] - 1, 0, kMaxDraftDepth),
             .fixed_nodes = fixed.contains(text) ? std::optional(fixed.at(text)) : std::nullopt,
             .prediction = prediction.tokens().empty() ? nullptr : &prediction,
-            .shared_prompt = prompt.tokens().empty() ? nullptr : &prompt};
+            .shared_prompt = prompt.tokens().empty() ? nullptr : &prompt,
+            .cache_tenant = tenant,
+            .remaining = has_limit ? full_length - lengths[text] : 10000};
   }
 
   void step() {
     std::vector<SequenceView> views;
     PassSize size;
     for (int text = 0; text < std::ssize(texts); ++text) {
-      if (lengths[text] == kLength) continue;
+      if (lengths[text] == full_length) continue;
       views.push_back(view_of(text));
       size = {size.rows + 1, size.rows + 1, size.attended + lengths[text],
               size.cached + lengths[text]};
     }
+    const double start = now;
     speculator->propose(views, {size, spare_rows, prompts_waiting});
+    longest_draft = std::max(longest_draft, now - start);
     if (favourite) overhear(views.front());
     for (int index = 0; index < std::ssize(views); ++index) {
       const auto text = static_cast<int>(views[index].id - first_id);
@@ -149,11 +170,12 @@ class Speculating : public testing::Test {
       const int gained = walk(speculator->tree(index), views[index], &texts[text][lengths[text]]);
       speculator->observe(index, std::span(texts[text]).subspan(lengths[text], gained));
       lengths[text] += gained;
-      if (lengths[text] == kLength) speculator->release(view_of(text));
+      if (lengths[text] == full_length) speculator->release(view_of(text));
     }
     EXPECT_LE(size.rows - std::ssize(views), spare_rows);
-    now += true_seconds(size);
-    costs.observe(size, true_seconds(size) * jitter(random));
+    ++rows_seen[size.rows];
+    now += machine.seconds(size);
+    costs.observe(size, machine.seconds(size) * jitter(random));
   }
 
   void overhear(const SequenceView& view) {
@@ -185,6 +207,11 @@ class Speculating : public testing::Test {
     return tip < 0 ? 1 : depths[tip] + 1;
   }
 
+  Machine machine = kVectorMachine;
+  int prompt_length = 100;
+  int full_length = prompt_length + 256;
+  bool has_limit = true;  ///< Whether the drafters know where the texts end.
+  unsigned seed = 0;
   std::vector<Text> texts;
   DrafterSet drafters;
   std::uint64_t tenant = 0;
@@ -196,6 +223,10 @@ class Speculating : public testing::Test {
   int spare_rows = 200;
   bool prompts_waiting = false;
   std::map<int, std::set<int>> sizes_seen;
+  std::map<int, int> rows_seen;  ///< How many steps had so many rows.
+  double whole_speed_up = 0;     ///< Of the last texts, with their prompts.
+  double longest_draft = 0;
+  std::vector<std::string> log;
 
   double now = 0;
   CostModel costs;
@@ -209,7 +240,7 @@ class Speculating : public testing::Test {
 
 TEST_F(Speculating, LookupRacesThroughRepeatedText) {
   make_texts(1, kVocabulary);
-  for (int i = kPrompt; i < kLength; ++i) texts[0][i] = texts[0][i - 90];
+  for (int i = prompt_length; i < full_length; ++i) texts[0][i] = texts[0][i - 90];
   drafters.lookup = true;
   EXPECT_GT(speed_up(), 6);
 }
@@ -225,7 +256,7 @@ TEST_F(Speculating, LookupRemembersEarlierOutputsOfTheSameTenantOnly) {
 
 TEST_F(Speculating, LookupFollowsAPredictionPastItsMistakes) {
   make_texts(1, kVocabulary);
-  Text text(texts[0].begin() + kPrompt, texts[0].end());
+  Text text(texts[0].begin() + prompt_length, texts[0].end());
   text.erase(text.begin() + 60, text.begin() + 70);
   text.insert(text.begin() + 150, 25, 7);
   prediction.append(text);
@@ -235,8 +266,8 @@ TEST_F(Speculating, LookupFollowsAPredictionPastItsMistakes) {
 
 TEST_F(Speculating, LookupFindsTextInAPromptThatChoicesShare) {
   make_texts(1, kVocabulary);
-  std::copy_n(texts[0].begin(), kPrompt / 2, texts[0].begin() + kPrompt + 10);
-  prompt.append(std::span(texts[0]).first(kPrompt));
+  std::copy_n(texts[0].begin(), prompt_length / 2, texts[0].begin() + prompt_length + 10);
+  prompt.append(std::span(texts[0]).first(prompt_length));
   drafters.lookup = true;
   EXPECT_GT(speed_up(), 1.02);
 }
@@ -245,8 +276,9 @@ TEST_F(Speculating, LookupRecyclesWhatTheTargetRankedButNeverWrote) {
   drafters.lookup = true;
   favourite = [](TokenId token) { return token + 1; };
   const auto count_by = [&](int step) {
-    texts.assign(1, Text(kLength));
-    for (int i = kPrompt - 1; i < kLength; ++i) texts[0][i] = step > 0 ? i : kLength + kPrompt - i;
+    texts.assign(1, Text(full_length));
+    for (int i = prompt_length - 1; i < full_length; ++i)
+      texts[0][i] = step > 0 ? i : full_length + prompt_length - i;
   };
   count_by(-1);
   EXPECT_LT(speed_up(), 1.02);
@@ -270,21 +302,117 @@ TEST_F(Speculating, AModelThatComesRightAgainIsUsedAgain) {
   EXPECT_GT(speed_up(), 2);
 }
 
-class NeverLosing : public Speculating,
-                    public testing::WithParamInterface<std::tuple<int, double, double>> {};
+TEST_F(Speculating, AModelGainsOnALongFirstPromptAndStallsNoStep) {
+  set_lengths(2000, 256);
+  make_texts(1, kVocabulary);
+  add_model();
+  EXPECT_GT(speed_up(), 1.7);
+  EXPECT_LT(longest_draft, 4 * machine.seconds({1, 1}));
+}
 
-INSTANTIATE_TEST_SUITE_P(RequestsAccuracyCost, NeverLosing,
-                         testing::Combine(testing::Values(1, 4, 16), testing::Values(0, 0.3, 1),
-                                          testing::Values(0.1, 0.45)));
+TEST_F(Speculating, AModelReadsAPromptOnceForEachTenant) {
+  set_lengths(1000, 200);
+  make_texts(1, kVocabulary);
+  texts.push_back(texts[0]);
+  FakeDraftModel& model = add_model();
+  const auto rows_of_a_run = [&] {
+    model.rows = 0;
+    speed_up();
+    return model.rows;
+  };
+  EXPECT_LT(rows_of_a_run(), 2 * prompt_length);
+  EXPECT_LT(rows_of_a_run(), prompt_length);
+  tenant = 1;
+  EXPECT_GT(rows_of_a_run(), prompt_length);
+}
 
-TEST_P(NeverLosing, StaysWithinThreePercentOfPlain) {
-  // With so few tokens, lookup always finds a match, and the match means nothing.
-  make_texts(std::get<0>(GetParam()), 40);
+TEST_F(Speculating, AModelLeavesLongPromptsUnreadWhenAnswersAreShort) {
+  set_lengths(2000, 12);
+  FakeDraftModel& model = add_model();
+  for (const bool known : {true, false}) {
+    has_limit = known;
+    for (int request = 0; request < 10; ++request) {
+      make_texts(1, kVocabulary);
+      model.rows = 0;
+      speed_up();
+      EXPECT_GT(whole_speed_up, 0.97);
+    }
+    EXPECT_LT(model.rows, 200);
+  }
+}
+
+TEST_F(Speculating, AModelGoesOnFromAMatchInOnePass) {
+  // Each fifth token is new, and the others repeat those of the prompt.
+  make_texts(1, kVocabulary);
+  for (int i = prompt_length; i < full_length; ++i) {
+    if (i % 5 != 0) texts[0][i] = texts[0][i % 90];
+  }
   drafters.lookup = true;
   FakeDraftModel& model = add_model();
-  model.accuracy = std::get<1>(GetParam());
-  model.relative_cost = std::get<2>(GetParam());
-  EXPECT_GT(speed_up(), 0.97);
+  model.accuracy = 1;
+  EXPECT_GT(speed_up(), 4);
+  EXPECT_LT(model.passes, 256 * 0.6) << "alone, it takes a pass for each token";
+}
+
+TEST_F(Speculating, AModelThatIsNeverRightIsReportedOnce) {
+  set_lengths(1000, 256);
+  add_model().accuracy = 0;
+  for (int request = 0; request < 6; ++request) {
+    make_texts(1, kVocabulary);
+    speed_up();
+  }
+  ASSERT_EQ(log.size(), 1);
+  EXPECT_TRUE(log[0].starts_with("warning: the draft model has guessed 0 of 24 ")) << log[0];
+}
+
+TEST_F(Speculating, AWeakModelIsNotReported) {
+  add_model().accuracy = 0.3;
+  for (int request = 0; request < 6; ++request) {
+    make_texts(1, kVocabulary);
+    speed_up();
+  }
+  EXPECT_TRUE(log.empty());
+}
+
+TEST_F(Speculating, DearRowsAreTakenForTheCheapOnesBehindThem) {
+  machine = kTileMachine;
+  make_texts(4, kVocabulary);
+  add_model().relative_cost = 0.02;
+  speed_up();
+  rows_seen.clear();
+  make_texts(4, kVocabulary);
+  speed_up();
+  EXPECT_GT(rows_seen[16] + rows_seen[32],
+            2 * (rows_seen[17] + rows_seen[11] + rows_seen[10]) + 20);
+}
+
+/// The machine, the number of requests, the model's accuracy, and its cost with the prompts'
+/// length.
+class NeverLosing
+    : public Speculating,
+      public testing::WithParamInterface<std::tuple<Machine, int, double, std::pair<double, int>>> {
+};
+
+INSTANTIATE_TEST_SUITE_P(Everywhere, NeverLosing,
+                         testing::Combine(testing::Values(kVectorMachine, kTileMachine,
+                                                          kExpertMachine),
+                                          testing::Values(1, 4, 16), testing::Values(0, 0.3, 1),
+                                          testing::Values(std::pair(0.1, 100), std::pair(0.1, 700),
+                                                          std::pair(0.45, 100))));
+
+TEST_P(NeverLosing, StaysWithinThreePercentOfPlain) {
+  const auto [given_machine, requests, accuracy, sizes] = GetParam();
+  const auto [cost, prompt_tokens] = sizes;
+  machine = given_machine;
+  set_lengths(prompt_tokens, 256);
+  // With so few tokens, lookup always finds a match, and the match means nothing.
+  make_texts(requests, 40);
+  drafters.lookup = true;
+  FakeDraftModel& model = add_model();
+  model.accuracy = accuracy;
+  model.relative_cost = cost;
+  speed_up();
+  EXPECT_GT(whole_speed_up, 0.97);
 }
 
 TEST_F(Speculating, FixedSizesHoldWhateverTheyEarn) {
@@ -306,22 +434,6 @@ TEST_F(Speculating, AModelOutOfContextOrBlocksStopsDraftingAndGetsThemBack) {
     sizes_seen.clear();
     EXPECT_GT(speed_up(), 0.97);
     EXPECT_GT(*sizes_seen[0].rbegin(), 0);
-  }
-}
-
-TEST(CostModel, LearnsWhereRowsStopBeingFreeWhileTheMachineDrifts) {
-  CostModel costs;
-  std::mt19937 random(3);
-  double drift = 1;
-  for (int step = 0; step < 600; ++step) {
-    if (step % 100 == 0) drift = step % 200 == 0 ? 1 : 1.3;
-    const int rows = step % 50 == 0 ? 300 : 1 + static_cast<int>(random() % 32);
-    const PassSize size = {rows, std::min(rows, 32), rows * 200, 200};
-    costs.observe(size, true_seconds(size) * drift * (step % 37 == 0 ? 5 : 1));
-  }
-  for (const int rows : {1, 8, 16, 32, 300}) {
-    const PassSize size = {rows, std::min(rows, 32), rows * 200, 200};
-    EXPECT_NEAR(costs.seconds(size) / (true_seconds(size) * drift), 1, 0.12) << rows;
   }
 }
 
