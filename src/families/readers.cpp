@@ -70,7 +70,8 @@ int read_layer_count(const Settings& settings) {
 }
 
 bool any_layer_has(const Settings& settings, const std::string& gguf_tensor) {
-  for (int layer = 0, layers = read_layer_count(settings); layer < layers; ++layer) {
+  // Spare layers count, since a file may hold nothing else.
+  for (int layer = 0, layers = settings.size(kLayers, kMaxCount); layer < layers; ++layer) {
     if (settings.layer_has(layer, gguf_tensor)) return true;
   }
   return false;
