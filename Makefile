@@ -9,7 +9,7 @@
 #   make test-all also test-debug, test-packages and test-scaling; see CONTRIBUTING.md
 #   make lint     check format and lint
 #   make test-clients, soak, fuzz   the server's slower checks; see docs/server.md
-#   make test-speculators   load a trained head with the speculators package
+#   make test-speculators   compare heads' logits with the speculators package's
 #   make test-llama-cpp     GGUF files from its own converter and quantiser
 #   make test-published     larger published models against transformers
 #   make test-arm   the kernel and model tests for aarch64, under QEMU
@@ -100,7 +100,7 @@ test-clients: all
 
 test-speculators: all
 	@$(MAKE) .venv/installed .venv-speculators/installed
-	.venv/bin/python -m pytest -m speculators -s tests/python/test_train.py
+	.venv/bin/python -m pytest -m speculators -s tests/python/test_train.py tests/python/test_published_heads.py
 
 test-llama-cpp: configure-tests peers
 	cmake --build --preset release --target paceline_command text_driver

@@ -61,8 +61,8 @@ class EngineArgs:
     """Most forward passes between runs of the scheduler. If None: 1; 8 on CUDA."""
     draft: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None
     """None, lookup, mtp or a draft model. `auto` is `lookup`, and also `mtp` where the model has
-    its own prediction layer. A draft model is the name or path of a small model, an EAGLE-3 or a
-    ReDrafter; see speculation. If None: auto."""
+    its own prediction layer. A draft model is the name or path of a small model or of a draft head;
+    see speculation. If None: auto."""
     draft_tokens: int | None = None
     """How many tokens to draft at a time. If None: as many as pay."""
     device: str | None = None

@@ -15,6 +15,7 @@ Drafters make_drafters(DrafterSet set, int vocabulary, const Clock& clock, const
   Drafter* const lookup = set.lookup ? drafters.emplace_back(make_lookup_drafter()).get() : nullptr;
   for (auto& network : set.networks)
     drafters.push_back(make_neural_drafter(std::move(network), {vocabulary, clock, lookup, log}));
+  if (set.recorder) drafters.push_back(std::move(set.recorder));
   return drafters;
 }
 

@@ -13,6 +13,7 @@ using Drafters = std::vector<std::unique_ptr<Drafter>>;
 struct DrafterSet {
   bool lookup = false;
   std::vector<std::unique_ptr<Network>> networks;  ///< The cheapest first.
+  std::unique_ptr<Drafter> recorder;               ///< Or none.
 };
 
 /// Their guesses are below `vocabulary`.

@@ -23,10 +23,13 @@ class HeadNetwork final : public Network {
         batch_(head_->limits().pool_blocks) {}
 
   Limits limits() const override {
-    const int rows_of_a_tip = head_->attends() ? kHeadDepth : 1;
+    const bool drafts_blocks = head_->block_depth() > 0;
+    const int depth = drafts_blocks ? head_->block_depth() : kHeadDepth;
+    const int rows_of_a_tip = head_->attends() ? depth : 1;
     return {.width = kHeadWidth,
             .tips = std::min(head_->limits().logit_rows, head_->limits().rows / rows_of_a_tip),
-            .depth = kHeadDepth};
+            .depth = depth,
+            .drafts_blocks = drafts_blocks};
   }
 
   Diagnosis diagnosis() const override {

@@ -24,6 +24,7 @@ class Network {
     /// Tips along one branch in a pass, each the child of the one before. If it is more than 1,
     /// `width` is 1.
     int chain = 1;
+    bool drafts_blocks = false;  ///< Whether the roots' pass does the work of all the later ones.
   };
 
   /// For the notice that it is nearly always wrong.

@@ -143,6 +143,11 @@ void NetworkPasses::choose_tips(Budget& budget) {
   lay_chains(budget, starts_);
 }
 
+/// Whether the next pass only recalls what the roots' has computed.
+bool NetworkPasses::is_free() const {
+  return limits_.drafts_blocks && !tips_.empty() && tips_.front().node != GuessTree::kRoot;
+}
+
 PassSize NetworkPasses::pass_size(bool with_backlogs) const {
   PassSize size{.logit_rows = static_cast<int>(tips_.size())};
   int sequence = -1;
@@ -166,7 +171,7 @@ double NetworkPasses::rate_after_pass(Budget& budget) {
     reaches_.push_back(open * tip.opinions->first_chance());
     reaches_.push_back(open * tip.opinions->second_chance());
   }
-  return budget.tokens_per_second(reaches_, costs_.seconds(pass_size(false)));
+  return budget.tokens_per_second(reaches_, is_free() ? 0 : costs_.seconds(pass_size(false)));
 }
 
 /// Unless the pass pays, keeps only the tips of sequences with a fixed size. Returns whether any
@@ -198,7 +203,7 @@ double NetworkPasses::run_pass(Budget& budget) {
   const PassSize whole = pass_size(true);
   const double own = seconds * costs_.seconds(pass_size(false)) / costs_.seconds(whole);
   budget.spend(own);
-  if (expanded_.size() == tips_.size()) costs_.observe(whole, seconds);
+  if (expanded_.size() == tips_.size() && !is_free()) costs_.observe(whole, seconds);
   return seconds - own;
 }
 

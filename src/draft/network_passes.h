@@ -44,6 +44,7 @@ class NetworkPasses {
   bool is_promising(Budget& budget, const Tip& tip) const;
   void lay_chains(Budget& budget, std::span<const Tip> starts);
   void choose_tips(Budget& budget);
+  bool is_free() const;
   PassSize pass_size(bool with_backlogs) const;
   double rate_after_pass(Budget& budget);
   bool keep_worthy_tips(Budget& budget);

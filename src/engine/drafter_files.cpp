@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "draft/recorder.h"
 #include "heads/mtp.h"
 #include "hub/hub.h"
 #include "model/decoder.h"
@@ -12,6 +13,8 @@
 namespace paceline {
 namespace {
 
+constexpr std::string_view kRecordPrefix = "record:";
+
 void report_warnings(const std::vector<std::string>& warnings, const Reporter& reporter) {
   if (!reporter.log) return;
   for (const std::string& warning : warnings) reporter.log("warning: " + warning);
@@ -19,22 +22,22 @@ void report_warnings(const std::vector<std::string>& warnings, const Reporter& r
 
 std::unique_ptr<Head> make_head(Backend& backend, const HeadFiles& files,
                                 const DrafterFiles::Target& target) {
-  const auto* eagle3 = std::get_if<Eagle3Config>(&files.config);
   const KvType kv_type = target.tuning.kv_type;
-  // A ReDrafter has no cache, so any size will do.
-  const Outline& outline = eagle3 != nullptr ? eagle3->block.outline : target.weights.architecture;
-  const std::size_t block_bytes =
-      eagle3 != nullptr ? backend.kv_bytes({kv_type, 1, eagle3->block.attention.kv_heads,
-                                            eagle3->block.attention.head_size, 1})
-                        : target.block_bytes;
-  const HeadParts parts{
-      .backend = backend,
-      .files = files,
-      .target = target.weights,
-      .type = head_weights(target.tuning),
-      .kv_type = kv_type,
-      .limits = draft_limits(outline, block_bytes, target.limits, target.block_bytes)};
-  return eagle3 != nullptr ? make_eagle3(parts) : make_redrafter(parts);
+  // For a head that has no cache, any size will do.
+  std::size_t block_bytes = files.caches.empty() ? target.block_bytes : 0;
+  for (const KvSpec& cache : files.caches)
+    block_bytes += backend.kv_bytes({kv_type, 1, cache.heads, cache.head_size, 1});
+  // The context is the target's: a head's config gives only the length that it was trained on.
+  const HeadParts parts{.backend = backend,
+                        .files = files,
+                        .target = target.weights,
+                        .type = head_weights(target.tuning),
+                        .kv_type = kv_type,
+                        .limits = draft_limits(target.weights.architecture, block_bytes,
+                                               target.limits, target.block_bytes)};
+  std::unique_ptr<Head> head = files.make(parts);
+  files.tensors.require_all_used();
+  return head;
 }
 
 }  // namespace
@@ -74,6 +77,13 @@ void DrafterFiles::open(const OpenModel& model, const Vocabulary& vocabulary) {
   }
   for (const std::string& name : names_) {
     if (name == "lookup" || name == "mtp") continue;
+    if (name.starts_with(kRecordPrefix)) {
+      recording_ = name.substr(kRecordPrefix.size());
+      if (std::error_code ignored; !std::filesystem::is_directory(recording_, ignored))
+        fail(ErrorKind::invalid_argument, "draft lists {}, but that is no folder", name);
+      recorded_features_ = make_recorded_features(target);
+      continue;
+    }
     auto head = open_head(resolve_model(name, ModelFiles::head, options_.reporter), target);
     if (!head) {
       open_draft_model(name, target, vocabulary);
@@ -127,6 +137,8 @@ void DrafterFiles::pack(Backend& backend, const OpenModel& target) {
 void DrafterFiles::count_into(PoolMemory& memory, const Outline& target) const {
   memory.draft_pools += static_cast<int>(models_.size() + heads_.size()) + (mtp_ ? 1 : 0);
   if (mtp_) memory.feature_bytes += FeatureStore::block_bytes(1, target.hidden_size);
+  if (recorded_features_)
+    memory.feature_bytes += FeatureStore::block_bytes(1, recorded_features_->width());
   for (const HeadFiles& head : heads_) {
     memory.feature_bytes +=
         FeatureStore::block_bytes(head.feature_layers.size(), target.hidden_size);
@@ -136,8 +148,8 @@ void DrafterFiles::count_into(PoolMemory& memory, const Outline& target) const {
 DrafterSet DrafterFiles::make(Backend& backend, const Target& target, FeatureStores& features) {
   DrafterSet set{.lookup = std::ranges::count(names_, "lookup") > 0};
   for (const HeadFiles& files : heads_) {
-    features.push_back(std::make_shared<FeatureStore>(files.feature_layers,
-                                                      target.weights.architecture.hidden_size));
+    features.push_back(std::make_shared<FeatureStore>(
+        files.feature_layers, target.weights.architecture.hidden_size, files.every_output));
     set.networks.push_back(make_head_network(make_head(backend, files, target), features.back()));
   }
   // A draft model takes back its guesses, which a window that had slid on would not allow.
@@ -158,6 +170,11 @@ DrafterSet DrafterFiles::make(Backend& backend, const Target& target, FeatureSto
   for (const DraftModel& model : models_) {
     const ModelLimits limits = limits_of(model.weights->architecture);
     set.networks.push_back(make_model_network(make_decoder(backend, model.weights, cache, limits)));
+  }
+  if (recorded_features_) {
+    record_model(backend, target.weights, *recorded_features_, target.limits.context, recording_);
+    features.push_back(recorded_features_);
+    set.recorder = make_recorder(recorded_features_, recording_);
   }
   return set;
 }

@@ -59,6 +59,8 @@ class DrafterFiles {
   bool wants_mtp_ = false;
   std::optional<OpenModel> mtp_file_;  ///< If it is not in the target's.
   std::shared_ptr<const Weights> mtp_;
+  std::filesystem::path recording_;  ///< The folder of `record:`, if that is listed.
+  std::shared_ptr<FeatureStore> recorded_features_;
 };
 
 }  // namespace paceline

@@ -1,9 +1,10 @@
 // Gemma 4. Its global layers have wider heads than its local ones. The small models add an
 // embedding for each layer and share their caches, and one has experts beside its MLP.
 
+#include "families/gemma4.h"
+
 #include <cmath>
 
-#include "families/family.h"
 #include "model/layers/layer_embedding.h"
 #include "model/layers/layer_scale.h"
 #include "model/layers/side_by_side.h"
@@ -21,36 +22,6 @@ std::string defaults_with(const std::string& more) {
         "full_attention":
             {"rope_type": "proportional", "partial_rotary_factor": 0.25, "rope_theta": 1e6}}, )" +
          more + "}";
-}
-
-AttentionSpec read_attention(const Settings& settings, const Transformer& model, int layer) {
-  AttentionSpec spec = model.attention;
-  const bool global = model.unwindowed_layers.contains(layer) || layer + 1 == model.layers;
-  Key head_size = {"head_dim", global ? "attention.key_length" : "attention.key_length_swa"};
-  Key kv_heads = {"num_key_value_heads", "attention.head_count_kv"};
-  spec.values_from_keys = settings.is_gguf()
-                              ? !settings.layer_has(layer, "attn_v.weight")
-                              : global && settings.boolean({"attention_k_eq_v"}).value_or(false);
-  if (global && !settings.has({"per_layer_config"})) {
-    head_size.json = "global_head_dim";
-    if (spec.values_from_keys && settings.has({"num_global_key_value_heads"}))
-      kv_heads.json = "num_global_key_value_heads";
-  }
-  spec.head_size = settings.size_in(layer, head_size, kMaxCount).value_or(spec.head_size);
-  if (spec.head_size % 2 != 0) settings.refuse(head_size, "an even number");
-  spec.kv_heads = settings.size_in(layer, kv_heads, kMaxCount).value_or(spec.kv_heads);
-  if (spec.query_heads % spec.kv_heads != 0)
-    settings.refuse(kv_heads, "a divisor of the number of query heads");
-
-  const int context = model.outline.max_context;
-  if (global) {
-    spec.window = 0;
-    spec.rope = settings.rope(spec.head_size, context);
-    return spec;
-  }
-  settings.require_usual({nullptr, "rope.dimension_count_swa"}, spec.head_size, "partial rotation");
-  spec.rope = read_window_rope(settings, model, {.size = spec.head_size});
-  return spec;
 }
 
 /// A layer without a cache reads that of the last layer of its kind that has one.
@@ -78,23 +49,6 @@ void add_experts(const Settings& settings, Gate gate, SublayerPlan& feed_forward
                             {"pre_feedforward_layernorm_2.weight", "pre_ffw_norm_2.weight"},
                             {"post_feedforward_layernorm_2.weight", "post_ffw_norm_2.weight"}};
   feed_forward.block = side_by_side({dense, sparse});
-}
-
-Transformer read_shared_settings(const Settings& settings) {
-  Transformer model = read_transformer(settings);
-  model.outline.embedding_scale *= std::sqrt(static_cast<float>(model.outline.hidden_size));
-  model.outline.logit_cap = static_cast<float>(
-      settings.number({"final_logit_softcapping", "final_logit_softcapping"}, 0, 1e6).value_or(0));
-  model.mlp.gate = read_gate(settings).value_or(Gate::gelu);
-  model.attention.head_norms = model.attention.value_norm = true;
-  model.attention.scale = 1;
-  model.outline.respellings = {{"mlp.gate.", "router.proj."}, {"mlp.experts.", "experts."}};
-  read_attention_bias(settings, model);
-  read_window(settings, model, {.period = 6});
-  if (model.attention.window == 0)
-    settings.refuse({"sliding_window", "attention.sliding_window"}, "at least 1");
-  read_layer_types(settings, model);
-  return model;
 }
 
 Architecture read(const Settings& settings) {
@@ -139,6 +93,53 @@ Architecture read(const Settings& settings) {
 }
 
 }  // namespace
+
+Transformer read_shared_settings(const Settings& settings) {
+  Transformer model = read_transformer(settings);
+  model.outline.embedding_scale *= std::sqrt(static_cast<float>(model.outline.hidden_size));
+  model.outline.logit_cap = static_cast<float>(
+      settings.number({"final_logit_softcapping", "final_logit_softcapping"}, 0, 1e6).value_or(0));
+  model.mlp.gate = read_gate(settings).value_or(Gate::gelu);
+  model.attention.head_norms = model.attention.value_norm = true;
+  model.attention.scale = 1;
+  model.outline.respellings = {{"mlp.gate.", "router.proj."}, {"mlp.experts.", "experts."}};
+  read_attention_bias(settings, model);
+  read_window(settings, model, {.period = 6});
+  if (model.attention.window == 0)
+    settings.refuse({"sliding_window", "attention.sliding_window"}, "at least 1");
+  read_layer_types(settings, model);
+  return model;
+}
+
+AttentionSpec read_attention(const Settings& settings, const Transformer& model, int layer) {
+  AttentionSpec spec = model.attention;
+  const bool global = model.unwindowed_layers.contains(layer) || layer + 1 == model.layers;
+  Key head_size = {"head_dim", global ? "attention.key_length" : "attention.key_length_swa"};
+  Key kv_heads = {"num_key_value_heads", "attention.head_count_kv"};
+  spec.values_from_keys = settings.is_gguf()
+                              ? !settings.layer_has(layer, "attn_v.weight")
+                              : global && settings.boolean({"attention_k_eq_v"}).value_or(false);
+  if (global && !settings.has({"per_layer_config"})) {
+    head_size.json = "global_head_dim";
+    if (spec.values_from_keys && settings.has({"num_global_key_value_heads"}))
+      kv_heads.json = "num_global_key_value_heads";
+  }
+  spec.head_size = settings.size_in(layer, head_size, kMaxCount).value_or(spec.head_size);
+  if (spec.head_size % 2 != 0) settings.refuse(head_size, "an even number");
+  spec.kv_heads = settings.size_in(layer, kv_heads, kMaxCount).value_or(spec.kv_heads);
+  if (spec.query_heads % spec.kv_heads != 0)
+    settings.refuse(kv_heads, "a divisor of the number of query heads");
+
+  const int context = model.outline.max_context;
+  if (global) {
+    spec.window = 0;
+    spec.rope = settings.rope(spec.head_size, context);
+    return spec;
+  }
+  settings.require_usual({nullptr, "rope.dimension_count_swa"}, spec.head_size, "partial rotation");
+  spec.rope = read_window_rope(settings, model, {.size = spec.head_size});
+  return spec;
+}
 
 Family family() {
   return {{"gemma4_text", "gemma4"},

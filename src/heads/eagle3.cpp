@@ -1,13 +1,27 @@
 // EAGLE-3 (arXiv 2503.01840): one decoder layer, whose attention reads a token beside a state.
 
+#include <fmt/format.h>
+
 #include <cmath>
 #include <numeric>
 
-#include "heads/head_layers.h"
-#include "model/rope.h"
+#include "formats/size_limits.h"
+#include "heads/head_output.h"
+#include "heads/head_reader.h"
 
-namespace paceline {
+namespace paceline::heads::eagle3 {
 namespace {
+
+constexpr const char* kLayersKey = "eagle_aux_hidden_state_layer_ids";
+
+struct Config {
+  Transformer block;         ///< Its one layer, which is Llama's or Qwen's with twice the inputs.
+  std::string block_prefix;  ///< Of that layer's tensors.
+  bool norm_before_residual = false;
+  bool norm_before_fc = false;
+  bool fc_norm = false;
+  bool norm_output = false;
+};
 
 /// An RMS norm of each run of `run` values. `weights` covers a whole row, or is empty for no norm.
 void norm_runs(std::span<float> rows, std::span<const float> weights, int run, float epsilon) {
@@ -28,55 +42,55 @@ struct Eagle3Weights {
   std::unique_ptr<Vector> token_norm;
   std::unique_ptr<Vector> state_norm;
   // The two halves of the inputs have their own norms, so each has its own matrix.
-  std::unique_ptr<Matrix> token_qkv;
+  Affine token_qkv;
   std::unique_ptr<Matrix> state_qkv;
-  std::unique_ptr<Matrix> attention_output;
+  std::unique_ptr<Vector> query_norm;
+  std::unique_ptr<Vector> key_norm;
+  Affine attention_output;
   std::unique_ptr<Vector> mlp_norm;
-  std::unique_ptr<Matrix> gate_up;
-  std::unique_ptr<Matrix> down;
+  HeadMlp mlp;
   std::unique_ptr<Vector> final_norm;
-  std::unique_ptr<Matrix> logits;
 };
 
-Eagle3Weights load_eagle3(const HeadParts& parts, const Eagle3Config& config) {
+Eagle3Weights load_eagle3(const HeadParts& parts, const Config& config) {
   HeadLoader loader(parts);
-  const TensorSource& tensors = parts.files.tensors;
+  const HeadTensors& tensors = parts.files.tensors;
   const Transformer& block = config.block;
+  const std::string own = config.block_prefix + "self_attn.";
   const int width = block.outline.hidden_size;
-  const int queries = block.attention.query_heads * block.attention.head_size;
-  const int keys = block.attention.kv_heads * block.attention.head_size;
-  const auto matrix = [&](const char* name, int outputs, int inputs) {
-    return tensors.require(config.block_prefix + name + ".weight", {outputs, inputs});
-  };
+  const int head_size = block.attention.head_size;
+  const int queries = block.attention.query_heads * head_size;
+  const int keys = block.attention.kv_heads * head_size;
   const auto norm = [&](const char* name) {
     return loader.vector(config.block_prefix + name + ".weight", width);
   };
+  const std::vector<Module> qkv{
+      {own + "q_proj", queries}, {own + "k_proj", keys}, {own + "v_proj", keys}};
   const auto qkv_from = [&](int column) {
-    const auto half = [&](const char* name, int outputs) {
-      return loader.columns(matrix(name, outputs, 2 * width), column, width);
-    };
-    return loader.matrix({half("self_attn.q_proj", queries), half("self_attn.k_proj", keys),
-                          half("self_attn.v_proj", keys)});
+    std::vector<TensorView> halves;
+    halves.reserve(qkv.size());
+    for (const auto& [name, outputs] : qkv) {
+      halves.push_back(
+          loader.columns(tensors.require(name + ".weight", {outputs, 2 * width}), column, width));
+    }
+    return loader.matrix(halves);
   };
 
   Eagle3Weights weights;
-  weights.embedding = parts.files.tensors.contains("embed_tokens.weight")
+  weights.embedding = tensors.contains("embed_tokens.weight")
                           ? loader.matrix({tensors.require("embed_tokens.weight",
                                                            {block.outline.vocabulary, width})})
                           : parts.target.embedding;
   weights.token_norm = norm("input_layernorm");
   weights.state_norm = norm("hidden_norm");
-  weights.token_qkv = qkv_from(0);
+  weights.token_qkv = {qkv_from(0), loader.bias(qkv)};
   weights.state_qkv = qkv_from(width);
-  weights.attention_output = loader.matrix({matrix("self_attn.o_proj", width, queries)});
+  weights.query_norm = loader.optional_vector(own + "q_norm.weight", head_size);
+  weights.key_norm = loader.optional_vector(own + "k_norm.weight", head_size);
+  weights.attention_output = loader.affine({{own + "o_proj", width}}, queries);
   weights.mlp_norm = norm("post_attention_layernorm");
-  weights.gate_up = loader.matrix({matrix("mlp.gate_proj", block.mlp.size, width),
-                                   matrix("mlp.up_proj", block.mlp.size, width)},
-                                  Fusion::gated);
-  weights.down = loader.matrix({matrix("mlp.down_proj", width, block.mlp.size)});
+  weights.mlp = loader.mlp(config.block_prefix + "mlp.", width, block.mlp);
   weights.final_norm = loader.vector("norm.weight", width);
-  weights.logits =
-      loader.matrix({tensors.require("lm_head.weight", {std::ssize(parts.files.tokens), width})});
 
   const int feature_size = parts.target.architecture.hidden_size;
   const int features = static_cast<int>(parts.files.feature_layers.size());
@@ -89,38 +103,28 @@ Eagle3Weights load_eagle3(const HeadParts& parts, const Eagle3Config& config) {
   return weights;
 }
 
-Dense load_fc(const HeadParts& parts, int width) {
-  const auto inputs =
-      std::ssize(parts.files.feature_layers) * parts.target.architecture.hidden_size;
-  // The features' few huge channels would magnify the errors of 4 bits.
-  const WeightType type = parts.type == WeightType::q4 ? WeightType::q8 : parts.type;
-  return {parts.backend, parts.files.tensors.require("fc.weight", {width, inputs}), type,
-          parts.limits.rows};
-}
-
 class Eagle3 final : public Head {
  public:
-  explicit Eagle3(const HeadParts& parts)
+  Eagle3(const HeadParts& parts, Config config)
       : backend_(parts.backend),
-        config_(std::get<Eagle3Config>(parts.files.config)),
+        config_(std::move(config)),
         limits_(parts.limits),
         feature_size_(parts.target.architecture.hidden_size),
         weights_(load_eagle3(parts, config_)),
         vocabulary_(weights_.embedding == parts.target.embedding
                         ? parts.target.architecture.vocabulary
                         : block_.vocabulary),
-        fc_(load_fc(parts, block_.hidden_size)),
-        tokens_(parts.files.tokens),
-        ranker_(backend_),
+        fc_(feature_projection(parts, block_.hidden_size)),
+        output_(parts, block_.hidden_size, limits_.logit_rows),
         kv_(backend_.make_kv_store({parts.kv_type, 1, attention_.kv_heads, attention_.head_size,
-                                    limits_.pool_blocks + limits_.scratch_blocks()})),
-        logits_(
-            backend_.make_rows(limits_.logit_rows, static_cast<int>(parts.files.tokens.size()))) {}
+                                    limits_.pool_blocks + limits_.scratch_blocks()})) {}
 
   int vocabulary() const override { return vocabulary_; }
   int state_size() const override { return block_.hidden_size; }
   bool attends() const override { return true; }
   const ModelLimits& limits() const override { return limits_; }
+
+  void expect(std::span<const std::span<const TokenId>> texts) override { output_.expect(texts); }
 
   void start(const Batch& batch, std::span<float> features, std::span<float> states) override {
     norm_runs(features, weights_.whole_feature_norm,
@@ -132,7 +136,7 @@ class Eagle3 final : public Head {
   void forward(const Batch& batch, std::span<const float> states,
                std::span<float> next_states) override {
     backend_.write_rows(*states_, states);
-    backend_.run(*pass_, batch, ranker_.picks(), [&] {
+    steps_.run(batch, {"layer"}, [&] {
       attend(batch.row_count());
       if (batch.logit_count() > 0) finish(batch.logit_count());
     });
@@ -140,74 +144,57 @@ class Eagle3 final : public Head {
   }
 
   std::span<const Pick> rank(const Batch& batch, int count) override {
-    return ranker_.rank(*logits_, batch.logit_count(), count, tokens_);
+    return output_.rank(batch.logit_count(), count);
   }
 
  private:
-  static constexpr bool kAdd = true;
+  static constexpr bool kAdd = HeadSteps::kAdd;
 
   void attend(int rows) {
-    backend_.embed(*pass_, *weights_.embedding, *embedded_);
-    backend_.rotations(*pass_, *frequencies_, *rotations_);
-    if (attention_.rope->magnitude != 1)
-      scale(*rotations_, nullptr, static_cast<float>(attention_.rope->magnitude), rows);
-    project(*embedded_, weights_.token_norm.get(), *weights_.token_qkv, *qkv_, rows);
-    project(*states_, weights_.state_norm.get(), *weights_.state_qkv, *qkv_, rows, kAdd);
-    const KvWrite write{{qkv_.get(), attention_.query_heads, rotations_.get()}, {kv_.get()}};
-    backend_.attend(*pass_, {.queries = {qkv_.get(), 0, rotations_.get()},
-                             .query_heads = attention_.query_heads,
-                             .cache = write.cache,
-                             .scale = 1 / std::sqrt(static_cast<float>(attention_.head_size)),
-                             .window = attention_.window,
-                             .output = attended_.get(),
-                             .write = &write});
+    backend_.embed(steps_.pass(), *weights_.embedding, *embedded_);
+    rotations_.compute(steps_, rows);
+    steps_.project(*embedded_, weights_.token_norm.get(), weights_.token_qkv, *qkv_, rows);
+    steps_.project(*states_, weights_.state_norm.get(), *weights_.state_qkv, *qkv_, rows, kAdd);
+    const auto heads_from = [&](int first, const Vector* norm) {
+      return ProjectedHeads{qkv_.get(), first, rotations_.rows(), norm, block_.norm_epsilon};
+    };
+    const KvWrite write{heads_from(attention_.query_heads, weights_.key_norm.get()), {kv_.get()}};
+    backend_.attend(steps_.pass(), {.queries = heads_from(0, weights_.query_norm.get()),
+                                    .query_heads = attention_.query_heads,
+                                    .cache = write.cache,
+                                    .scale = usual_scale(attention_),
+                                    .window = attention_.window,
+                                    .output = attended_.get(),
+                                    .write = &write});
   }
 
   /// The rest of the layer, which only the logit rows need.
   void finish(int rows) {
-    backend_.gather_logit_rows(*pass_, *states_, *residual_);
-    backend_.gather_logit_rows(*pass_, *attended_, *last_attended_);
-    if (config_.norm_before_residual) scale(*residual_, weights_.state_norm.get(), 1, rows);
-    project(*last_attended_, nullptr, *weights_.attention_output, *residual_, rows, kAdd);
-    project(*residual_, weights_.mlp_norm.get(), *weights_.gate_up, *gated_, rows);
-    project(*gated_, nullptr, *weights_.down, *residual_, rows, kAdd);
-    project(*residual_, weights_.final_norm.get(), *weights_.logits, *logits_, rows);
-    if (config_.norm_output) scale(*residual_, weights_.final_norm.get(), 1, rows);
-  }
-
-  void project(const Rows& input, const Vector* norm, const Matrix& weights, Rows& output, int rows,
-               bool accumulate = false) {
-    backend_.project(*pass_,
-                     {&input, norm, block_.norm_epsilon, &weights, &output, accumulate, rows});
-  }
-
-  void scale(Rows& values, const Vector* norm, float factor, int rows) {
-    backend_.scale(*pass_, {.input = &values,
-                            .norm = norm,
-                            .norm_epsilon = block_.norm_epsilon,
-                            .factor = factor,
-                            .output = &values,
-                            .rows = rows});
+    backend_.gather_logit_rows(steps_.pass(), *states_, *residual_);
+    backend_.gather_logit_rows(steps_.pass(), *attended_, *last_attended_);
+    if (config_.norm_before_residual) steps_.scale(*residual_, weights_.state_norm.get(), 1, rows);
+    steps_.project(*last_attended_, nullptr, weights_.attention_output, *residual_, rows, kAdd);
+    steps_.widen(*residual_, weights_.mlp_norm.get(), weights_.mlp, *gated_, rows);
+    steps_.project(*gated_, nullptr, weights_.mlp.down, *residual_, rows, kAdd);
+    output_.score(steps_, *residual_, weights_.final_norm.get(), rows);
+    if (config_.norm_output) steps_.scale(*residual_, weights_.final_norm.get(), 1, rows);
   }
 
   Backend& backend_;
-  Eagle3Config config_;
+  Config config_;
   const Outline& block_ = config_.block.outline;
-  const AttentionSpec& attention_ = config_.block.attention;
+  AttentionSpec attention_ = config_.block.attention_in(0);
   ModelLimits limits_;
   int feature_size_;
   Eagle3Weights weights_;
   int vocabulary_;
   Dense fc_;
-  std::vector<TokenId> tokens_;
-  HeadRanker ranker_;
+  HeadOutput output_;
   std::unique_ptr<KvStore> kv_;
-  std::unique_ptr<Pass> pass_ = backend_.make_pass({limits_.rows, limits_.context});
-  std::unique_ptr<Vector> frequencies_ =
-      backend_.load_vector(rope_frequencies(*attention_.rope, limits_.context));
+  HeadSteps steps_{backend_, {limits_.rows, limits_.context}, block_.norm_epsilon};
+  HeadRotations rotations_{backend_, *attention_.rope, limits_.context, limits_.rows};
 
   int query_size_ = attention_.query_heads * attention_.head_size;
-  std::unique_ptr<Rows> rotations_ = backend_.make_rows(limits_.rows, attention_.rope->size);
   std::unique_ptr<Rows> embedded_ = backend_.make_rows(limits_.rows, block_.hidden_size);
   std::unique_ptr<Rows> states_ = backend_.make_rows(limits_.rows, block_.hidden_size);
   std::unique_ptr<Rows> qkv_ = backend_.make_rows(
@@ -216,13 +203,59 @@ class Eagle3 final : public Head {
   std::unique_ptr<Rows> last_attended_ = backend_.make_rows(limits_.logit_rows, query_size_);
   std::unique_ptr<Rows> residual_ = backend_.make_rows(limits_.logit_rows, block_.hidden_size);
   std::unique_ptr<Rows> gated_ = backend_.make_rows(limits_.logit_rows, config_.block.mlp.size);
-  std::unique_ptr<Rows> logits_;
 };
+
+void read_feature_layers(const HeadReader& reader) {
+  const int count = reader.target.layer_count();
+  std::vector<int>& layers = reader.head.feature_layers;
+  // SpecForge's key, under eagle_config, counts the outputs of layers.
+  const bool counts_inputs = reader.fields.find(kLayersKey) != nullptr;
+  const JsonFields holder =
+      counts_inputs ? reader.fields : reader.fields.object("eagle_config").value_or(reader.fields);
+  if (holder.find(kLayersKey) != nullptr) {
+    reader.read_feature_layers(holder, kLayersKey, counts_inputs ? 0 : 1);
+    if (layers.size() != 3) holder.refuse(kLayersKey, "a list of three layers");
+  } else {
+    layers = {2, count / 2, count - 3};
+    reader.head.warnings.push_back(fmt::format("{} does not say which layers it reads; assuming {}",
+                                               reader.folder.native(), fmt::join(layers, ", ")));
+  }
+  reader.check_feature_layers(count - 1);
+}
+
+bool recognises(const JsonFields& fields) {
+  return fields.find("speculators_model_type") != nullptr ||
+         fields.find("draft_vocab_size") != nullptr;
+}
+
+void read(const HeadReader& reader) {
+  HeadFiles& head = reader.head;
+  if (reader.fields.string("speculators_model_type").value_or("eagle3") != "eagle3")
+    reader.fields.refuse("speculators_model_type", "eagle3 or dflash");
+  const bool flat_names = head.tensors.contains("midlayer.hidden_norm.weight");
+  const Config config{.block = reader.read_layers(),
+                      .block_prefix = flat_names ? "midlayer." : "layers.0.",
+                      .norm_before_residual = reader.flag("norm_before_residual"),
+                      .norm_before_fc = reader.flag("norm_before_fc"),
+                      .fc_norm = reader.flag("fc_norm"),
+                      .norm_output = reader.flag("norm_output")};
+  if (!head.tensors.contains(config.block_prefix + "hidden_norm.weight"))
+    reader.refuse("it has no hidden_norm, so it is not EAGLE-3; earlier EAGLEs are not supported");
+  if (config.block.layers != 1) reader.fields.refuse("num_hidden_layers", "1");
+
+  const Outline& outline = config.block.outline;
+  reader.check_width(
+      reader.fields.integer("target_hidden_size", 1, kMaxWidth).value_or(outline.hidden_size));
+  if (!head.tensors.contains("embed_tokens.weight")) reader.check_width(outline.hidden_size);
+  reader.check_vocabulary(outline.vocabulary);
+  read_feature_layers(reader);
+  reader.read_draft_vocabulary(outline.vocabulary);
+  head.caches = {{config.block.attention.kv_heads, config.block.attention.head_size}};
+  head.make = [config](const HeadParts& parts) { return std::make_unique<Eagle3>(parts, config); };
+}
 
 }  // namespace
 
-std::unique_ptr<Head> make_eagle3(const HeadParts& parts) {
-  return std::make_unique<Eagle3>(parts);
-}
+HeadKind kind() { return {recognises, read}; }
 
-}  // namespace paceline
+}  // namespace paceline::heads::eagle3

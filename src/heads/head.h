@@ -25,6 +25,8 @@ class Head {
   virtual int state_size() const = 0;
   /// Whether a row also sees the earlier ones, through a KV store of the head's own.
   virtual bool attends() const = 0;
+  /// If not 0, a root's pass gives the logits of this many depths, and guesses only recall them.
+  virtual int block_depth() const { return 0; }
   virtual const ModelLimits& limits() const = 0;
 
   /// Is told the texts that the next passes will guess for.
@@ -38,7 +40,7 @@ class Head {
   virtual std::span<const Pick> rank(const Batch& batch, int count) = 0;
 };
 
-/// What a head is made from. `files` is not needed afterwards.
+/// What a head is made from. `files` is not needed afterwards; `target` may be.
 struct HeadParts {
   Backend& backend;
   const HeadFiles& files;
@@ -47,8 +49,5 @@ struct HeadParts {
   KvType kv_type;
   ModelLimits limits;
 };
-
-std::unique_ptr<Head> make_eagle3(const HeadParts& parts);
-std::unique_ptr<Head> make_redrafter(const HeadParts& parts);
 
 }  // namespace paceline

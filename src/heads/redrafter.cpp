@@ -5,26 +5,35 @@
 #include <cmath>
 #include <optional>
 
-#include "heads/head_layers.h"
+#include "formats/safetensors.h"
+#include "formats/size_limits.h"
+#include "heads/head_output.h"
+#include "heads/head_reader.h"
 
-namespace paceline {
+namespace paceline::heads::redrafter {
 namespace {
+
+struct Config {
+  int vocabulary = 0;
+  int hidden_size = 0;
+  int exit_size = 0;
+  int layers = 0;
+  bool recurrent = true;  ///< If not, its state is the sum of the guesses' embeddings.
+};
 
 float silu(float x) { return x / (1 + std::exp(-x)); }
 
 class ReDrafter final : public Head {
  public:
-  explicit ReDrafter(const HeadParts& parts)
+  ReDrafter(const HeadParts& parts, const Config& config)
       : backend_(parts.backend),
-        config_(std::get<ReDrafterConfig>(parts.files.config)),
+        config_(config),
         width_(config_.hidden_size),
         vocabulary_(parts.target.architecture.vocabulary),
         // Every row has logits, as there is nothing else for a row to do.
         limits_{.rows = parts.limits.logit_rows, .logit_rows = parts.limits.logit_rows},
         embedding_(parts.target.embedding),
-        tokens_(parts.files.tokens),
-        ranker_(backend_),
-        logits_(load_logits(parts)) {
+        output_(load_output(parts)) {
     const HeadLoader loader(parts);
     const auto dense = [&](const std::string& name, int outputs, int inputs, bool biased = true) {
       return Dense(backend_, parts.files.tensors.require(name + ".weight", {outputs, inputs}),
@@ -47,6 +56,8 @@ class ReDrafter final : public Head {
   bool attends() const override { return false; }
   const ModelLimits& limits() const override { return limits_; }
 
+  void expect(std::span<const std::span<const TokenId>> texts) override { output_.expect(texts); }
+
   void start(const Batch& batch, std::span<float> features, std::span<float> states) override {
     std::ranges::fill(states, 0);
     for (int row = 0; row < batch.row_count(); ++row)
@@ -68,29 +79,30 @@ class ReDrafter final : public Head {
       block.apply(batch, values_, branch_);
       for (std::size_t i = 0; i < values_.size(); ++i) values_[i] += silu(branch_[i]);
     }
-    logits_.run(batch, values_);
+    backend_.write_rows(*exits_, values_);
+    steps_.run(batch, {"score"},
+               [&] { output_.score(steps_, *exits_, nullptr, batch.row_count()); });
   }
 
   std::span<const Pick> rank(const Batch& batch, int count) override {
-    return ranker_.rank(logits_.output(), batch.logit_count(), count, tokens_);
+    return output_.rank(batch.logit_count(), count);
   }
 
  private:
   /// Only the rows of the tokens worth guessing are kept: whole, it costs more than the target's.
-  Dense load_logits(const HeadParts& parts) const {
+  HeadOutput load_output(const HeadParts& parts) const {
     HeadLoader loader(parts);
     const TensorView whole =
         parts.files.tensors.require("lm_head." + std::to_string(config_.layers) + ".weight",
                                     {config_.vocabulary, config_.exit_size});
-    return {backend_, loader.rows(whole, parts.files.tokens), parts.type, limits_.rows};
+    return {parts, loader.rows(whole, parts.files.tokens), limits_.rows};
   }
 
   void remember_tokens(const Batch& batch, std::span<float> states) {
     const auto memory_of = [&](int row) { return &states[(2 * row + 1) * width_]; };
     values_.resize(states.size() / 2);
     branch_.resize(values_.size());
-    backend_.run(*pass_, batch, ranker_.picks(),
-                 [&] { backend_.embed(*pass_, *embedding_, *embedded_); });
+    steps_.run(batch, {"embed"}, [&] { backend_.embed(steps_.pass(), *embedding_, *embedded_); });
     backend_.read_rows(*embedded_, values_);
     for (int row = 0; row < batch.row_count(); ++row)
       std::copy_n(memory_of(row), width_, &branch_[row * width_]);
@@ -106,28 +118,50 @@ class ReDrafter final : public Head {
   }
 
   Backend& backend_;
-  ReDrafterConfig config_;
+  Config config_;
   std::size_t width_;
   int vocabulary_;
   ModelLimits limits_;
   std::shared_ptr<Matrix> embedding_;
-  std::vector<TokenId> tokens_;
-  HeadRanker ranker_;
-  Dense logits_;
+  HeadOutput output_;
   std::optional<Dense> from_token_;
   std::optional<Dense> from_memory_;
   std::optional<Dense> to_exit_;
   std::vector<Dense> blocks_;
-  std::unique_ptr<Pass> pass_ = backend_.make_pass({limits_.rows, 1});
+  HeadSteps steps_{backend_, {limits_.rows, 1}, 0};
+  std::unique_ptr<Rows> exits_ = backend_.make_rows(limits_.rows, config_.exit_size);
   std::unique_ptr<Rows> embedded_ = backend_.make_rows(limits_.rows, config_.hidden_size);
   std::vector<float> values_;
   std::vector<float> branch_;
 };
 
-}  // namespace
-
-std::unique_ptr<Head> make_redrafter(const HeadParts& parts) {
-  return std::make_unique<ReDrafter>(parts);
+bool recognises(const JsonFields& fields) {
+  return fields.string("model_type") == "recurrent_drafting_drafter";
 }
 
-}  // namespace paceline
+void read(const HeadReader& reader) {
+  const Config config{.vocabulary = reader.size("vocab_size", 1, kMaxTokens),
+                      .hidden_size = reader.size("hidden_size", 1, kMaxWidth),
+                      .exit_size = reader.size("exit_dim", 1, kMaxWidth),
+                      .layers = reader.size("num_draft_layers", 0, kMaxCount),
+                      .recurrent = reader.flag("rnn")};
+  reader.check_width(config.hidden_size);
+  reader.check_vocabulary(config.vocabulary);
+  const std::filesystem::path list = reader.folder / kDraftVocabularyFile;
+  if (const auto ids =
+          path_exists(list) ? SafetensorsFile(list).find_integers("ids") : std::nullopt) {
+    for (const std::int64_t id : *ids) reader.add_token(id, config.vocabulary);
+  } else {
+    reader.add_every_token(config.vocabulary);
+  }
+  reader.head.feature_layers = {reader.target.layer_count()};
+  reader.head.make = [config](const HeadParts& parts) {
+    return std::make_unique<ReDrafter>(parts, config);
+  };
+}
+
+}  // namespace
+
+HeadKind kind() { return {recognises, read}; }
+
+}  // namespace paceline::heads::redrafter

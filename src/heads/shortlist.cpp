@@ -8,21 +8,23 @@ namespace paceline {
 namespace {
 
 constexpr std::size_t kRecentTokens = 2048;
-constexpr int kMostRecentRuns = Shortlist::kRuns / 2;
 
 }  // namespace
 
-Shortlist::Shortlist(Backend& backend, std::shared_ptr<const Matrix> whole, int vocabulary)
+Shortlist::Shortlist(Backend& backend, std::shared_ptr<const Matrix> whole, int vocabulary,
+                     int runs)
     : backend_(backend),
       whole_(std::move(whole)),
       whole_runs_(vocabulary / kOutputRun),
-      tokens_(whole_runs_ > kRuns ? kRuns * kOutputRun : vocabulary) {
+      // That feature brings select_outputs.
+      listed_runs_(backend.has(Feature::recurrence) ? runs : whole_runs_),
+      tokens_(whole_runs_ > listed_runs_ ? listed_runs_ * kOutputRun : vocabulary) {
   std::iota(tokens_.begin(), tokens_.end(), 0);
   choose({});
 }
 
 void Shortlist::choose(std::span<const std::span<const TokenId>> texts) {
-  if (whole_runs_ <= kRuns) return;
+  if (whole_runs_ <= listed_runs_) return;
   std::vector<bool> chosen(whole_runs_);
   int count = 0;
   const auto add = [&](int run) {
@@ -30,13 +32,13 @@ void Shortlist::choose(std::span<const std::span<const TokenId>> texts) {
     chosen[run] = true;
     ++count;
   };
-  for (int run = 0; run < kRuns - kMostRecentRuns; ++run) add(run);
+  for (int run = 0; run < listed_runs_ / 2; ++run) add(run);
   for (std::size_t age = 0; age < kRecentTokens; ++age) {
     for (const std::span<const TokenId> text : texts) {
-      if (age < text.size() && count < kRuns) add(text[text.size() - 1 - age] / kOutputRun);
+      if (age < text.size() && count < listed_runs_) add(text[text.size() - 1 - age] / kOutputRun);
     }
   }
-  for (int run = 0; count < kRuns; ++run) add(run);
+  for (int run = 0; count < listed_runs_; ++run) add(run);
 
   std::vector<int> runs;
   for (int run = 0; run < whole_runs_; ++run) {
@@ -45,7 +47,7 @@ void Shortlist::choose(std::span<const std::span<const TokenId>> texts) {
   if (runs == runs_) return;
   runs_ = std::move(runs);
   part_ = backend_.select_outputs(*whole_, runs_);
-  for (int i = 0; i < kRuns; ++i) {
+  for (int i = 0; i < listed_runs_; ++i) {
     std::iota(&tokens_[i * kOutputRun], &tokens_[i * kOutputRun] + kOutputRun,
               runs_[i] * kOutputRun);
   }

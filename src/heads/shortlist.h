@@ -17,7 +17,8 @@ class Shortlist {
  public:
   static constexpr int kRuns = 1024;
 
-  Shortlist(Backend& backend, std::shared_ptr<const Matrix> whole, int vocabulary);
+  Shortlist(Backend& backend, std::shared_ptr<const Matrix> whole, int vocabulary,
+            int runs = kRuns);
 
   void choose(std::span<const std::span<const TokenId>> texts);
 
@@ -29,6 +30,7 @@ class Shortlist {
   Backend& backend_;
   std::shared_ptr<const Matrix> whole_;
   int whole_runs_;
+  int listed_runs_;
   std::vector<int> runs_;
   std::unique_ptr<Matrix> part_;  ///< None if the whole is no longer than a list.
   std::vector<TokenId> tokens_;

@@ -86,7 +86,7 @@ constexpr OptionRow<EngineOptions> kEngineTable[] = {
       .type = OptionType::names,
       .help = "none, lookup, mtp or a draft model",
       .details = "`auto` is `lookup`, and also `mtp` where the model has its own prediction layer. "
-                 "A draft model is the name or path of a small model, an EAGLE-3 or a ReDrafter; "
+                 "A draft model is the name or path of a small model or of a draft head; "
                  "see [speculation](speculation.md).",
       .topic = "speed"}},
     {member<&EngineOptions::draft_tokens>(),

@@ -17,7 +17,7 @@
 namespace paceline {
 namespace {
 
-constexpr int kBlocksEach = 32;
+constexpr int kBlocksEach = 68;  // Past the 2,048 positions that published heads declare.
 constexpr ModelLimits kLimits{.pool_blocks = 16 * kBlocksEach,
                               .rows = kBlocksEach * kBlockTokens,
                               .logit_rows = 1,
@@ -84,11 +84,12 @@ void run(const char* model, const char* head, std::span<const TokenId> tokens) {
   files.pack(*backend, opened);
   const auto weights = pack_weights(*backend, std::move(opened), WeightType::f32, {});
   FeatureStores features;
+  const CacheOptions cache{.kv_type = KvType::f32, .flat = true};
   const std::size_t block_bytes =
-      CachePlan(*backend, weights->architecture, kLimits.context, {KvType::f32}).block_bytes();
+      CachePlan(*backend, weights->architecture, kLimits.context, cache).block_bytes();
   const DrafterSet set =
       files.make(*backend, {*weights, tune(options), kLimits, block_bytes}, features);
-  const auto target = make_decoder(*backend, weights, {KvType::f32}, kLimits, features);
+  const auto target = make_decoder(*backend, weights, cache, kLimits, features);
 
   std::array<Text, 2> texts;
   texts[1].view.id = 1;

@@ -106,6 +106,22 @@ def test_redrafter(check_logits, tmp_path, ids, changes):
     check_logits(head, tmp_path, ids)
 
 
+def test_a_whole_vocabulary_is_scored_for_low_ids_and_those_of_the_text(build_dir, tmp_path):
+    size, rare = 20000, 19990
+    model = make_tiny_llama(tmp_path / "model", vocab_size=size, num_hidden_layers=TARGET_LAYERS)
+    head = make_redrafter(vocab_size=size)
+    # Whatever the state is, one of each pair is by far the likeliest.
+    rows = head.lm_head[-1].weight.data
+    rows[[rare, rare + 1]] = 1000 * torch.stack([rows[0], -rows[0]])
+    rows[[18000, 18001]] = 2 * rows[[rare, rare + 1]]
+    head.save(tmp_path / "head")
+    for tokens, allowed in ((range(10, 20), range(16384)), ([rare] * 10, (rare, rare + 1))):
+        done = run(build_dir / "tests/head_driver", model, tmp_path / "head", *tokens)
+        best = [json.loads(line)[2][0][0] for line in done.stdout.splitlines()]
+        assert len(best) == 28
+        assert all(token in allowed for token in best)
+
+
 def make_requests():
     """Of many lengths. Each pair shares exactly two blocks."""
     dice = random.Random(2)
@@ -176,12 +192,12 @@ def test_heads_change_no_bits_when_sampling_forking_or_short_of_memory(
     assert stats["preemptions"] > 0 or "--kv-tokens" not in flags
 
 
-def test_a_head_stops_at_its_own_context_and_the_request_goes_on(paceline, model, plain, tmp_path):
+def test_a_head_drafts_past_the_context_that_it_declares(paceline, model, plain, tmp_path):
     make_eagle3(max_position_embeddings=len(REQUESTS[0]["prompt"]) + 4).save(tmp_path)
     drafting = ["--draft", tmp_path, "--draft-tokens", 5]
     lines, stats = run_batch(paceline, model, REQUESTS[:1], *drafting)
     assert choices_of(lines) == plain[:1]
-    assert 0 < stats["drafted_tokens"] <= 5 * 5
+    assert stats["drafted_tokens"] > 5 * 25
 
 
 def generate_with(paceline, model, head):
