@@ -76,14 +76,15 @@ def small_and_untimed(paceline: Path):
     """For the trainer. Each look at the clock takes a second, so any machine does the same work."""
     import torch
 
-    from paceline.train import fitting, main, progress, start, writing
+    from paceline.train import fitting, main, progress, vocabulary, writing
 
     clock = SimpleNamespace(monotonic=count().__next__)
     with pytest.MonkeyPatch.context() as patch:
         for module in (main, progress, writing):
             patch.setattr(module, "time", clock)
         patch.setattr(torch.cuda, "is_available", lambda: False)
-        patch.setattr(start, "DRAFT_VOCABULARY", 250)
+        patch.setattr(vocabulary, "TRAINED_TOKENS", 250)
+        patch.setattr(writing, "LONGEST_PASSAGE", 32)
         patch.setattr(writing, "LONGEST_ANSWER", 32)
         patch.setattr(writing, "LARGEST_CORPUS", 1 << 20)
         patch.setattr(fitting, "BATCH_SLOTS", {"cpu": 256})

@@ -6,24 +6,31 @@ import os
 import shutil
 import signal
 import subprocess
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from paceline.train import acceptance, fitting
+from commands import run, run_batch
+from gemma4 import GEMMA4
+from gguf_files import from_folder
+from hybrids import HYBRIDS
+from paceline.train import acceptance, fitting, vocabulary
 from paceline.train.batch import Batch
 from paceline.train.corpus import Corpus
 from paceline.train.eagle3 import Eagle3
+from paceline.train.engine import Engine
 from paceline.train.loss import add_gradients
 from paceline.train.main import main
 from paceline.train.prompt_file import read_prompts
-from paceline.train.run import load_student
+from paceline.train.run import load_student, open_target
 from paceline.train.target import Target
-from tiny_models import make_tiny_llama
+from paceline.train.tasks import Tasks
+from tiny_models import make_tiny_llama, make_tiny_model, tiny_config
 
 KINDS = ("eagle3", "redrafter")
 CPU = torch.device("cpu")
@@ -38,6 +45,12 @@ def train(model, output, *options, kind="eagle3", minutes=0.5):
 
 def record(folder):
     return json.loads((folder / "training.json").read_text())
+
+
+def load_target(model):
+    target, engine = open_target(str(model), CPU, threads=1)
+    engine.close()
+    return target
 
 
 def open_corpus(folder):
@@ -67,7 +80,7 @@ def runs(model, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def target(model):
-    return Target(str(model), CPU)
+    return load_target(model)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -77,7 +90,6 @@ def test_a_head_learns_within_its_time_and_is_saved_as_measured(runs, target, ki
     assert last["tokens_a_step"] > first["tokens_a_step"] > 1.1
     assert saved["seconds"] == pytest.approx(180, abs=12)
     student = load_student(runs / kind, kind, target)
-    assert len(student.draft_ids) == 250
     again = acceptance.measure(student, open_corpus(runs / "data").held_out)
     assert again.tokens_a_step == pytest.approx(last["tokens_a_step"], abs=1e-3)
 
@@ -99,6 +111,88 @@ def test_cached_states_are_those_of_each_text_alone(runs, model):
         assert (text.states - expected).norm() < 0.03 * expected.norm()
 
 
+OTHER_FAMILIES = {
+    "hybrid": HYBRIDS["qwen3.5"],
+    "windows and a cap": GEMMA4["gemma4-small"],
+    "scaled logits": ("granite", {"logits_scaling": 3.0, "num_hidden_layers": 4}),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_FAMILIES)
+@torch.no_grad()
+def test_the_engine_records_what_transformers_computes(tmp_path, name):
+    kind, settings = OTHER_FAMILIES[name]
+    folder = make_tiny_model(tmp_path, tiny_config(kind, **settings))
+    with closing(Engine(str(folder), ["--weights", "f32", "--draft-tokens", "3"])) as engine:
+        target = Target(str(folder), engine, CPU)
+        # The second has a prefix in the cache, and `lookup` guesses for both.
+        for seed in range(2):
+            prompt = [*range(10, 80), 11, 12 + seed]
+            request = {"prompt": prompt, "max_tokens": 30, "temperature": 0, "ignore_eos": True}
+            engine.submit(request, seed)
+            text = engine.take()
+    assert text.prompt_length == 72
+    assert len(text.tokens) > 95
+    oracle = AutoModelForCausalLM.from_pretrained(folder)
+    outputs = oracle(text.tokens[None], output_hidden_states=True)
+    expected = torch.cat([outputs.hidden_states[i][0] for i in (2, 2, 1, 4)], dim=1)
+    assert (text.states - expected).norm() < 0.01 * expected.norm()
+    logits = target.logits(text.states[:, -72:], slice(None))
+    assert (logits - outputs.logits[0]).norm() < 0.02 * outputs.logits.norm()
+    assert target.embedding.equal(oracle.get_input_embeddings().weight.bfloat16())
+
+
+def test_a_head_trained_on_a_hybrids_gguf_drafts_for_it(paceline, tmp_path):
+    kind, settings = HYBRIDS["qwen3.5"]
+    config = tiny_config(kind, **settings | {"initializer_range": 0.03, "attention_bias": False})
+    folder = make_tiny_model(tmp_path / "model", config)
+    weights = AutoModelForCausalLM.from_pretrained(folder)
+    weights.model.embed_tokens.weight.data *= 10
+    weights.lm_head.weight.data *= 10
+    weights.save_pretrained(folder)
+    model = from_folder(folder).write(tmp_path / "model.gguf")
+    assert train(model, tmp_path / "head", minutes=1) == 0
+    first, *_, last = record(tmp_path / "head")["curve"]
+    assert last["steps"] > first["steps"]
+
+    fields = {"max_tokens": 60, "temperature": 0, "ignore_eos": True}
+    requests = [{"prompt": text, **fields} for text in ("The fox", "Hello there!")]
+    plain = run_batch(paceline, folder, requests, "--draft", "none").lines
+    drafting = ["--draft", tmp_path / "head", "--draft-tokens", 4]
+    lines, stats = run_batch(paceline, folder, requests, *drafting)
+    assert [line["choices"] for line in lines] == [line["choices"] for line in plain]
+    # By chance it would be 4 in 301.
+    assert stats["accepted_tokens"] > 0.2 * stats["generated_tokens"]
+
+
+def test_recording_needs_a_folder(paceline, model, tmp_path):
+    done = run(paceline, "generate", model, "a", "--draft", f"record:{tmp_path / 'absent'}")
+    assert done.returncode != 0
+    assert "absent, but that is no folder" in done.stderr
+
+
+def test_our_own_prompts_vary_and_quote_earlier_answers():
+    tasks = Tasks()
+    assert not any(tasks.draw(seed).quotes for seed in range(50))
+    tasks.add_passage("The sky fell. And th")
+    drawn = [tasks.draw(seed) for seed in range(3000)]
+    assert len({task.text for task in drawn}) > 1800
+    for task in drawn:
+        assert task.quotes == ("The sky fell." in task.text)
+        assert "{" not in task.text
+        assert "And th" not in task.text
+
+
+def test_a_batch_scores_its_own_tokens_and_the_targets_favourites(runs, target, monkeypatch):
+    monkeypatch.setattr(vocabulary, "RIVALS_A_TEXT", 40)
+    batch = Batch(open_corpus(runs / "data").training[:1], CPU)
+    chooser = vocabulary.TokenChooser(target, torch.arange(301))
+    chosen = set(chooser.for_training(batch).tolist())
+    assert len(chosen) == 250
+    assert chosen >= set(batch.tokens.tolist())
+    assert chosen >= set(target.logits(batch.final, slice(None)).argmax(1).tolist())
+
+
 def draft_logits(student, text, slot, tokens):
     """From the head's plain `forward`, after `slot` is fed these tokens."""
     fed = text.tokens[1 : slot + 2].repeat(len(tokens), 1)
@@ -114,7 +208,7 @@ def draft_logits(student, text, slot, tokens):
 def exact_student(runs, model, kind, monkeypatch):
     for module in ("target", "student"):
         monkeypatch.setattr(f"paceline.train.{module}.product_type", lambda _: torch.float32)
-    return load_student(runs / kind, kind, Target(str(model), CPU))
+    return load_student(runs / kind, kind, load_target(model))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -145,16 +239,17 @@ def test_acceptance_is_that_of_drafting_step_by_step(runs, exact_student):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_gradients_are_those_of_the_cross_entropy(runs, exact_student):
+def test_gradients_are_those_of_the_cross_entropy(runs, exact_student, monkeypatch):
+    monkeypatch.setattr(vocabulary, "TRAINED_TOKENS", 301)
     student = exact_student
     texts = [
-        replace(text, tokens=text.tokens[:12], states=text.states[:12])
+        replace(text, tokens=text.tokens[:12], states=text.states[:12], own_start=5)
         for text in open_corpus(runs / "data").held_out[:2]
     ]
     loss = 0
     for text in texts:
         final = text.states[:, -student.target.embedding.shape[1] :]
-        wanted = student.teacher_logits(final / 0.7).softmax(-1)
+        wanted = (student.target.logits(final, slice(None)) / 0.7).softmax(-1)
         for step in range(2):
             for slot in range(text.own_start - 1, len(text.tokens) - 1 - step):
                 fed = text.tokens[slot + 1 : slot + 2 + step].tolist()
@@ -188,15 +283,14 @@ def test_a_stopped_run_resumes(runs, model, tmp_path, monkeypatch, capsys, numbe
     assert (tmp_path / "model.safetensors").read_bytes() == weights
 
 
-def test_given_prompts_are_the_ones_answered(model, target, tmp_path):
+def test_given_prompts_are_the_ones_answered(model, tmp_path):
     prompts = tmp_path / "prompts.jsonl"
     chat = {"body": {"messages": [{"role": "user", "content": "Hello"}]}}
     prompts.write_text(f'{{"prompt": "The fox"}}\n{json.dumps(chat)}\n')
     assert train(model, tmp_path / "head", "--prompts", prompts, minutes=0.01) == 0
     corpus = open_corpus(tmp_path / "head" / "data")
-    sides = [
-        {target.tokenizer.decode(t.prompt()) for t in s} for s in (corpus.training, corpus.held_out)
-    ]
+    tokenizer = AutoTokenizer.from_pretrained(model)
+    sides = [{tokenizer.decode(t.prompt()) for t in s} for s in (corpus.training, corpus.held_out)]
     rendered = "<|im_start|>user\nHello<|im_end|>\n<|im_start|>assistant\n"
     assert sorted(map(list, sides)) == [[rendered], ["The fox"]]
 
@@ -256,7 +350,6 @@ def test_folders_that_do_not_fit_are_refused(runs, model, tiny_llama, tmp_path, 
         return capsys.readouterr().err.splitlines()[-1]
 
     head, data = tmp_path / "head", ("--data", runs / "data")
-    assert "Hugging Face name or folder" in complaint("model.gguf", head)
     assert "no folder" in complaint(tmp_path / "absent", head)
     assert "cannot load the model" in complaint(tmp_path, head)
     assert "not trained here" in complaint(model, model)
@@ -285,7 +378,7 @@ def test_the_speculators_package_gives_our_logits(runs, target, tmp_path):
     if other := os.environ.get("PACELINE_TRAINED_HEAD"):
         folder, data = Path(other), Path(other) / "data"
         config = json.loads((folder / "config.json").read_text())
-        target = Target(config["speculators_config"]["verifier"]["name_or_path"], CPU)
+        target = load_target(config["speculators_config"]["verifier"]["name_or_path"])
     head = load_student(folder, "eagle3", target).head
     text = open_corpus(data).held_out[0]
     features = text.states[:, : head.fc.in_features].float()

@@ -49,13 +49,15 @@ def best_trees(student: Student, batch: Batch) -> tuple[Tensor, Tensor]:
     path = torch.full((len(slots), NODES), -1, device=device)
     score = torch.zeros(len(slots), device=device)
     open_paths, open_scores, chosen = path[:, None][:, :0], score[:, None][:, :0], []
+    places = student.chooser.for_measuring(batch)
+    projection, ids = student.projection(places), student.draft_ids[places]
     for _ in range(NODES):
         depth = (path >= 0).sum(dim=1)
         fed = torch.cat([batch.ahead(1)[None], path.T[: int(depth.max())].clamp(min=0)])
-        logits = student.logits(student.states(batch, fed)[depth, slots])
+        logits = student.states(batch, fed)[depth, slots].to(student.dtype) @ projection
         logprobs, rows = logits.float().log_softmax(dim=-1).topk(NODES)
         children = path[:, None].repeat(1, NODES, 1)
-        children[slots, :, depth] = student.draft_ids[rows]
+        children[slots, :, depth] = ids[rows]
         open_paths = torch.cat([open_paths, children], dim=1)
         open_scores = torch.cat([open_scores, score[:, None] + logprobs], dim=1)
         score, best = open_scores.max(dim=1)

@@ -12,17 +12,23 @@ from torch import Tensor
 
 from .errors import TrainingError
 from .files import write_json, write_tensors
+from .fingerprint import is_comparable, may_be_same
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Text:
     tokens: Tensor
-    # As `Target.read` gives them.
+    # As in a `Recording`.
     states: Tensor
-    # Tokens before this one are the same in every text, and teach nothing.
+    # Tokens before this one teach nothing, and are only attended to.
     own_start: int
     answer_start: int
     held_out: bool
+
+    @property
+    def first_slot(self) -> int:
+        """The first position's states are outliers, which no draft starts from."""
+        return max(self.own_start - 1, 1)
 
     def prompt(self) -> tuple[int, ...]:
         return tuple(self.tokens[: self.answer_start].tolist())
@@ -47,6 +53,12 @@ class Corpus:
         return sum(len(text.tokens) - text.own_start for text in self.training)
 
     def add(self, texts: Sequence[Text], seconds: float, prompts_used: int) -> None:
+        """No prompt is ever both trained on and held out."""
+        sides = {text.prompt(): text.held_out for text in self.training + self.held_out}
+        texts = [t for t in texts if sides.setdefault(t.prompt(), t.held_out) == t.held_out]
+        if not texts:
+            self.seconds, self.prompts_used = self.seconds + seconds, prompts_used
+            return
         rows = [[len(t.tokens), t.own_start, t.answer_start, t.held_out] for t in texts]
         shard = {
             "tokens": torch.cat([text.tokens for text in texts]),
@@ -66,9 +78,11 @@ class Corpus:
             found = dict(json.loads(path.read_text()))
         except (TypeError, ValueError) as error:
             raise TrainingError(f"{path} is damaged: {error}") from error
-        for name, what in (("model", "another model"), ("prompts", "other prompts")):
-            if found.get(name) != source[name]:
-                raise TrainingError(f"{self.folder} holds text from {what}: give another --data")
+        stored = str(found.get("model"))
+        if not may_be_same(stored, source["model"]):
+            raise TrainingError(f"{self.folder} holds text from another model: give another --data")
+        if is_comparable(stored) and found.get("prompts") != source["prompts"]:
+            raise TrainingError(f"{self.folder} holds text from other prompts: give another --data")
 
     def _next_shard(self) -> Path:
         return self.folder / f"texts-{self._shards:05}.safetensors"

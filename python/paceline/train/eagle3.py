@@ -3,8 +3,9 @@
 Slot i pairs the target's features at position i with token i+1, and predicts token i+2.
 """
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 import torch
@@ -38,17 +39,53 @@ class Eagle3Config:
     norm_output: bool = False
     # The speculators package opens the model that is named here.
     target_name: str | None = None
-    target_architecture: str = "LlamaForCausalLM"
+    target_architectures: tuple[str, ...] = ("LlamaForCausalLM",)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Eagle3Config":
+        """Of a head that was saved here, in either layout."""
+        stored = json.loads((folder / "config.json").read_text())
+        stored |= stored.get("transformer_layer_config", {})
+        stored["feature_layers"] = tuple(stored["eagle_aux_hidden_state_layer_ids"])
+        return cls(**{key.name: stored[key.name] for key in fields(cls) if key.name in stored})
 
     def flags(self) -> dict[str, bool]:
         names = ("norm_before_residual", "norm_before_fc", "fc_norm", "norm_output")
         return {name: getattr(self, name) for name in names}
 
 
-def default_feature_layers(layer_count: int) -> tuple[int, ...]:
-    """The paper's choice, moved inside a model that is too shallow for it."""
-    wanted = (2, layer_count // 2, layer_count - 3)
-    return tuple(min(max(layer, 0), layer_count - 1) for layer in wanted)
+@dataclass(frozen=True)
+class Past:
+    """For each text, the slots before those that are asked for. They give only keys and values."""
+
+    features: Tensor
+    embedded: Tensor
+    lengths: Sequence[int]
+
+
+@dataclass
+class Memory:
+    """What attention keeps from step to step, for texts laid end to end."""
+
+    lengths: Sequence[int]
+    past_lengths: Sequence[int]
+    # Each is [heads, slots, width]: the past's, and then one for each step so far.
+    keys: list[Tensor] = field(default_factory=list)
+    values: list[Tensor] = field(default_factory=list)
+
+    def positions(self) -> Tensor:
+        """Of the slots whose keys come next."""
+        if not self.keys:
+            return torch.cat([torch.arange(length) for length in self.past_lengths])
+        texts = zip(self.past_lengths, self.lengths, strict=True)
+        first_step = torch.cat([past + torch.arange(length) for past, length in texts])
+        return first_step + len(self.keys) - 1
+
+    def by_text(self, entries: list[Tensor]) -> list[Tensor]:
+        past, *steps = entries
+        pieces = [past.split(list(self.past_lengths), dim=1)]
+        pieces += [step.split(list(self.lengths), dim=1) for step in steps]
+        return [torch.cat(text, dim=1) for text in zip(*pieces, strict=True)]
 
 
 class RmsNorm(nn.Module):
@@ -73,18 +110,18 @@ class Attention(nn.Module):
         self.v_proj = nn.Linear(2 * config.hidden_size, key_width, bias=False)
         self.o_proj = nn.Linear(query_width, config.hidden_size, bias=False)
 
-    def forward(
-        self, rows: Tensor, keys: list[Tensor], values: list[Tensor], lengths: Sequence[int]
-    ) -> Tensor:
-        """`keys` and `values` hold an entry for each earlier step, and gain this step's."""
-        positions = torch.arange(len(rows), device=rows.device) + len(keys)
-        queries = self._rotate(self._split_heads(self.q_proj(rows)), positions)
-        keys.append(self._rotate(self._split_heads(self.k_proj(rows)), positions))
-        values.append(self._split_heads(self.v_proj(rows)))
+    def remember(self, rows: Tensor, memory: Memory) -> None:
+        memory.keys.append(self._rotate(self._split_heads(self.k_proj(rows)), memory.positions()))
+        memory.values.append(self._split_heads(self.v_proj(rows)))
+
+    def forward(self, rows: Tensor, memory: Memory) -> Tensor:
+        queries = self._rotate(self._split_heads(self.q_proj(rows)), memory.positions())
+        self.remember(rows, memory)
         texts = zip(
-            queries.split(list(lengths), dim=1),
-            torch.stack(keys, dim=1).split(list(lengths), dim=2),
-            torch.stack(values, dim=1).split(list(lengths), dim=2),
+            queries.split(list(memory.lengths), dim=1),
+            memory.by_text(memory.keys),
+            memory.by_text(memory.values),
+            memory.past_lengths,
             strict=True,
         )
         mixed = torch.cat([_attend(*text) for text in texts], dim=1)
@@ -96,29 +133,26 @@ class Attention(nn.Module):
     def _rotate(self, heads: Tensor, positions: Tensor) -> Tensor:
         half = self.config.head_dim // 2
         rates = self.config.rope_theta ** -(torch.arange(half, device=heads.device) / half)
-        angles = positions[:, None] * rates
+        angles = positions.to(heads.device)[:, None] * rates
         cos, sin = angles.cos(), angles.sin()
         low, high = heads.chunk(2, dim=-1)
         return torch.cat([low * cos - high * sin, high * cos + low * sin], dim=-1)
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
-    """One text: queries are [heads, slots, width]; keys and values, [heads, steps, slots, width].
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, past: int) -> Tensor:
+    """One text, as [heads, slots, width]. Keys and values are the past's, and then each step's.
 
     A slot sees the first step's keys causally. Of each later step it sees only its own, which
     is what one chain of guesses sees when it is drafted.
     """
-    _, steps, slots, _ = keys.shape
-    slot = torch.arange(slots, device=keys.device)
-    visible = torch.cat([slot[:, None] >= slot] + [slot[:, None] == slot] * (steps - 1), dim=1)
+    slots = queries.shape[1]
+    slot = torch.arange(slots, device=keys.device)[:, None]
+    key = torch.arange(keys.shape[1], device=keys.device) - past
+    visible = (key <= slot) | (key % slots == slot)
     # In bf16 a CPU would compile a kernel for each length of text.
     with torch.autocast(keys.device.type, enabled=False):
         return functional.scaled_dot_product_attention(
-            queries[None],
-            keys.flatten(1, 2)[None],
-            values.flatten(1, 2)[None],
-            visible,
-            enable_gqa=len(keys) != len(queries),
+            queries[None], keys[None], values[None], visible, enable_gqa=len(keys) != len(queries)
         )[0]
 
 
@@ -143,18 +177,13 @@ class Layer(nn.Module):
         self.post_attention_layernorm = RmsNorm(config.hidden_size, config.rms_norm_eps)
         self.mlp = Mlp(config)
 
-    def forward(
-        self,
-        hidden: Tensor,
-        embedded: Tensor,
-        keys: list[Tensor],
-        values: list[Tensor],
-        lengths: Sequence[int],
-    ) -> Tensor:
-        normed = self.hidden_norm(hidden)
-        both = torch.cat([self.input_layernorm(embedded), normed], dim=-1)
-        residual = normed if self.norm_before_residual else hidden.float()
-        hidden = residual + self.self_attn(both, keys, values, lengths)
+    def join(self, hidden: Tensor, embedded: Tensor) -> Tensor:
+        return torch.cat([self.input_layernorm(embedded), self.hidden_norm(hidden)], dim=-1)
+
+    def forward(self, hidden: Tensor, embedded: Tensor, memory: Memory) -> Tensor:
+        both = self.join(hidden, embedded)
+        residual = both.chunk(2, dim=-1)[1] if self.norm_before_residual else hidden.float()
+        hidden = residual + self.self_attn(both, memory)
         return hidden + self.mlp(self.post_attention_layernorm(hidden))
 
 
@@ -188,16 +217,20 @@ class Eagle3(nn.Module):
         `features` is [slots, 3 x target width]. `embedded` is [steps, slots, width], and at step j
         slot i holds the embedding of token i+1+j, from which it predicts token i+2+j.
         """
-        return self.lm_head(self.states(features, embedded, [len(features)]))
+        nothing = Past(features[:0], embedded[0, :0], [0])
+        return self.lm_head(self.states(features, embedded, [len(features)], nothing))
 
-    def states(self, features: Tensor, embedded: Tensor, lengths: Sequence[int]) -> Tensor:
+    def states(
+        self, features: Tensor, embedded: Tensor, lengths: Sequence[int], past: Past
+    ) -> Tensor:
         """What `lm_head` reads, for texts of these lengths laid end to end."""
+        layer, memory = self.layers[0], Memory(lengths, past.lengths)
+        earlier = self.fc(self.normalise_features(past.features))
+        layer.self_attn.remember(layer.join(earlier, past.embedded), memory)
         hidden = self.fc(self.normalise_features(features))
-        keys: list[Tensor] = []
-        values: list[Tensor] = []
         states = []
         for step in embedded:
-            hidden = self.layers[0](hidden, step, keys, values, lengths)
+            hidden = layer(hidden, step, memory)
             states.append(self.norm(hidden))
             if self.config.norm_output:
                 hidden = states[-1]
@@ -216,15 +249,15 @@ class Eagle3(nn.Module):
     ) -> None:
         tensors = self.state_dict()
         if layout == "original":
-            fields = _original_fields(self.config)
+            stored = _original_fields(self.config)
             tensors = {name.replace("layers.0.", "midlayer."): t for name, t in tensors.items()}
         else:
-            fields = _speculators_fields(self.config)
+            stored = _speculators_fields(self.config)
             # Without a copy, the speculators package may run on uninitialised memory.
             if embedding is not None:
                 tensors["embed_tokens.weight"] = embedding
         write_tensors(folder / "model.safetensors", tensors)
-        write_json(folder / "config.json", fields)
+        write_json(folder / "config.json", stored)
 
 
 def _llama_fields(config: Eagle3Config) -> dict[str, object]:
@@ -242,13 +275,13 @@ def _llama_fields(config: Eagle3Config) -> dict[str, object]:
 
 
 def _head_fields(config: Eagle3Config) -> dict[str, object]:
-    fields: dict[str, object] = {
+    stored: dict[str, object] = {
         "draft_vocab_size": config.draft_vocab_size,
         "eagle_aux_hidden_state_layer_ids": list(config.feature_layers),
     }
     if config.target_hidden_size is not None:
-        fields["target_hidden_size"] = config.target_hidden_size
-    return fields
+        stored["target_hidden_size"] = config.target_hidden_size
+    return stored
 
 
 def _original_fields(config: Eagle3Config) -> dict[str, object]:
@@ -269,7 +302,7 @@ def _speculators_fields(config: Eagle3Config) -> dict[str, object]:
             "proposal_methods": [{"proposal_type": "greedy", "speculative_tokens": 3}],
             "verifier": {
                 "name_or_path": config.target_name,
-                "architectures": [config.target_architecture],
+                "architectures": list(config.target_architectures),
             },
         },
         "transformer_layer_config": _llama_fields(config),

@@ -15,16 +15,16 @@ from .optimiser import Optimiser
 from .progress import Progress
 from .student import Student
 
-BATCH_SLOTS = {"cpu": 768, "cuda": 4096}
+BATCH_SLOTS = {"cpu": 896, "cuda": 4096}
 PEAK_RATE = 0.025
 MOST_CURVE_POINTS = 10
-MEASURING_SHARE = 0.08
+MEASURING_SHARE = 0.04
 SECONDS_A_SAVE = 60
 
 
 def schedule(done: float) -> tuple[float, int]:
     """The rate and the draft's steps. Deeper steps cost as much as the first, and earn less."""
-    return PEAK_RATE * min(1, (1 - done) / 0.8), 1 + (done > 0.35) + (done > 0.8)
+    return PEAK_RATE * min(1, (1 - done) / 0.8), 1 + (done > 0.3) + (done > 0.7)
 
 
 def fit(student: Student, corpus: Corpus, progress: Progress, save: Callable[[], None]) -> None:
@@ -49,7 +49,7 @@ def fit(student: Student, corpus: Corpus, progress: Progress, save: Callable[[],
             add_gradients(student, batch, steps)
             optimiser.step(rate)
             record.steps += 1
-            record.tokens_seen += int(batch.is_own.sum())
+            record.tokens_seen += len(batch.tokens)
             record.training_seconds = progress.spent() - origin
             gap = max(span / MOST_CURVE_POINTS, last["measuring_seconds"] / MEASURING_SHARE)
             if record.training_seconds - last["training_seconds"] > gap and left > gap / 2:

@@ -34,13 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _train(options: argparse.Namespace, began: float) -> None:
     # What can be checked without PyTorch comes first, since importing it takes seconds.
     command_path()
-    if options.model.lower().endswith(".gguf") or Path(options.model).is_file():
-        raise TrainingError(
-            f"{options.model} is one file; training needs a Hugging Face name or folder. "
-            "A head trained on the original weights also serves their GGUF"
-        )
-    if options.model.startswith(("/", ".")) and not Path(options.model).is_dir():
-        raise TrainingError(f"there is no folder {options.model}")
+    if options.model.startswith(("/", ".")) and not Path(options.model).exists():
+        raise TrainingError(f"there is no folder or file {options.model}")
     given = read_prompts(options.prompts) if options.prompts else None
     # PyTorch keeps a bf16 kernel for each shape of batch, which here would fill gigabytes.
     for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -62,7 +57,7 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a Hugging Face name or a folder")
+    add("model", metavar="MODEL", help="a Hugging Face name, a folder or a GGUF file")
     add("--kind", required=True, choices=("eagle3", "redrafter"))
     add("-o", "--output", required=True, type=Path, metavar="DIR", help="the head's folder")
     add("--minutes", required=True, type=float, metavar="N", help="in all, over every resumed call")

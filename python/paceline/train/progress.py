@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .errors import TrainingError
 from .files import write_json
+from .fingerprint import may_be_same
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Progress:
         self._origin = began - self.record.seconds
 
     def claim(self, model: str) -> None:
-        if self.record.model not in ("", model):
+        if not may_be_same(self.record.model, model):
             raise TrainingError(f"{self._path.parent} holds a run for another model")
         self.record.model = model
 

@@ -1,67 +1,85 @@
-"""The prompts to answer: the user's, or the model's own (Magpie, arXiv 2406.08464)."""
+"""The prompts to answer: the user's, or the trainer's own."""
 
+import hashlib
 import random
 from collections.abc import Mapping
+from dataclasses import dataclass
 
-from .engine import Engine
+from .engine import Engine, Recording, RefusalError
 from .errors import TrainingError
 from .prompt_file import Prompt, user_message
 from .target import Target
+from .tasks import Task, Tasks
 
 LONGEST_PROMPT = 2048
-LONGEST_OWN_PROMPT = 80
-_PLACEHOLDER = "PACELINE-PLACEHOLDER"
+HELD_OUT_EVERY = 13
+MOST_HELD_OUT = 32
+
+
+@dataclass(frozen=True)
+class Question:
+    # The part of a request that holds the prompt.
+    fields: Mapping[str, object]
+    held_out: bool
+    # A line of the user's file, or else a task of our own.
+    line: int = 0
+    task: Task | None = None
 
 
 class Prompts:
     def __init__(self, target: Target, given: Mapping[int, Prompt] | None) -> None:
-        self._tokenizer = target.tokenizer
-        self._longest = min(LONGEST_PROMPT, target.config.max_position_embeddings // 2)
-        checked = {tuple(self._checked(*line)) for line in (given or {}).items()}
-        self.given = [list(tokens) for tokens in sorted(checked)]
-        random.Random(0).shuffle(self.given)
+        self._has_template = target.opening is not None
+        self._longest = min(LONGEST_PROMPT, target.context // 2)
+        self._tasks = Tasks()
+        distinct = {str(prompt): (line, prompt) for line, prompt in (given or {}).items()}
+        self._given = [distinct[key] for key in sorted(distinct)]
+        random.Random(0).shuffle(self._given)
+        self._again = [entry for i, entry in enumerate(self._given) if not _is_held_out(i)]
+        digest = hashlib.sha256(str(sorted(distinct)).encode()).hexdigest()
+        self.fingerprint = digest[:16] if given else ""
 
-    def take(self, engine: Engine, numbers: range) -> list[list[int]]:
-        """These places of an endless sequence of prompts, which may repeat."""
-        if self.given:
-            return [self.given[number % len(self.given)] for number in numbers]
-        opening = self._opening()
-        sampling = {"temperature": 1, "top_k": 0, "top_p": 0.98, "repetition_penalty": 1}
-        lengths = {"min_tokens": 2, "max_tokens": min(LONGEST_OWN_PROMPT, self._longest // 2)}
-        request = {"prompt": opening, **sampling, **lengths}
-        written = engine.complete([{**request, "seed": number} for number in numbers])
-        return [self._encode(user_message(choice["text"].strip())) for choice in written]
+    def check_longest(self, engine: Engine) -> None:
+        """The user's likeliest prompt to be refused, before any time is spent."""
+        if self._given:
+            line, prompt = max(self._given, key=lambda entry: len(str(entry[1])))
+            question = Question(self._fields(prompt), held_out=False, line=line)
+            try:
+                self.hear(question, engine.read(question.fields))
+            except RefusalError as error:
+                self.hear_refusal(question, error)
 
-    def _opening(self) -> list[int]:
-        """What comes before a user's words, so that the model goes on to write them."""
-        if not self._tokenizer.chat_template:
-            return self._encode("")
-        before = self._render(user_message(_PLACEHOLDER)).partition(_PLACEHOLDER)[0]
-        return self._tokenize(before.rstrip(" "), add_special_tokens=False)
+    def question(self, number: int) -> Question:
+        """This place of an endless sequence. Prompts that are not held out may come again."""
+        if not self._given:
+            task = self._tasks.draw(number)
+            # At a character a token or more, this fits any context.
+            text = task.text[-self._longest * (1 if self._longest < LONGEST_PROMPT else 3) :]
+            return Question(self._fields(user_message(text)), _is_held_out(number), task=task)
+        is_new = number < len(self._given)
+        line, prompt = self._given[number] if is_new else self._again[number % len(self._again)]
+        return Question(self._fields(prompt), is_new and _is_held_out(number), line)
 
-    def _checked(self, line: int, prompt: Prompt) -> list[int]:
-        try:
-            tokens = self._encode(prompt)
-        except Exception as error:  # A template may raise anything.
-            raise TrainingError(f"the prompt on line {line} cannot be encoded: {error}") from error
-        if len(tokens) > self._longest:
+    def hear(self, question: Question, recording: Recording) -> None:
+        if question.line and recording.prompt_length > self._longest:
             raise TrainingError(
-                f"the prompt on line {line} has {len(tokens)} tokens; the limit is {self._longest}"
+                f"the prompt on line {question.line} has {recording.prompt_length} tokens; "
+                f"the limit is {self._longest}"
             )
-        return tokens
+        if question.task and question.task.gives_passage and not question.held_out:
+            self._tasks.add_passage(recording.answer)
 
-    def _encode(self, prompt: Prompt) -> list[int]:
+    def hear_refusal(self, question: Question, error: RefusalError) -> None:
+        """One of our own is passed over."""
+        if question.line:
+            raise TrainingError(f"the prompt on line {question.line} is refused: {error}")
+
+    def _fields(self, prompt: Prompt) -> dict[str, object]:
         if isinstance(prompt, str):
-            return self._tokenize(prompt, add_special_tokens=True)
-        if not self._tokenizer.chat_template:
-            return self._encode("\n\n".join(message["content"] for message in prompt))
-        return self._tokenize(self._render(prompt), add_special_tokens=False)
+            return {"prompt": prompt}
+        if self._has_template:
+            return {"messages": prompt}
+        return {"prompt": "\n\n".join(message["content"] for message in prompt)}
 
-    def _render(self, messages: Prompt) -> str:
-        render = self._tokenizer.apply_chat_template
-        return str(render(messages, tokenize=False, add_generation_prompt=True))
 
-    def _tokenize(self, text: str, *, add_special_tokens: bool) -> list[int]:
-        tokens = list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens))
-        start = self._tokenizer.bos_token_id
-        return tokens or [self._tokenizer.eos_token_id if start is None else start]
+def _is_held_out(number: int) -> bool:
+    return number % HELD_OUT_EVERY == 0 and number < HELD_OUT_EVERY * MOST_HELD_OUT

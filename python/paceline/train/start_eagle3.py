@@ -20,35 +20,36 @@ from .target import Target
 OWN_SCORE = 16
 MATCH_SCORE = 12
 COPY_VOTE = 3
+VOTING_TOKENS = 16384
 
 
-def blank_eagle3(target: Target, draft_ids: Tensor) -> Eagle3:
+def _choose_config(target: Target) -> Eagle3Config:
+    """Its attention is its own, since the target may have none, or several kinds."""
     vocabulary, width = target.embedding.shape
-    heads = target.config.num_attention_heads
-    groups = getattr(target.config, "num_key_value_heads", heads)
-    config = Eagle3Config(
+    head_dim = next((size for size in (64, 32) if width % size == 0 and width >= 4 * size), 16)
+    heads = max(width // head_dim, 2)
+    group = next(size for size in (3, 2, *range(5, heads + 1)) if heads % size == 0)
+    return Eagle3Config(
         vocab_size=vocabulary,
-        draft_vocab_size=len(draft_ids),
+        draft_vocab_size=vocabulary,
         hidden_size=width,
         intermediate_size=2 * width,
         num_attention_heads=heads,
-        num_key_value_heads=heads // 2 if groups == heads and heads % 2 == 0 else groups,
-        head_dim=getattr(target.config, "head_dim", None) or width // heads,
+        num_key_value_heads=heads // group,
+        head_dim=head_dim,
         feature_layers=target.feature_layers,
         # So large that most of a key hardly turns, and can match a token at any distance.
         rope_theta=1e12,
-        max_position_embeddings=target.config.max_position_embeddings,
+        max_position_embeddings=target.context,
         target_name=target.name,
-        target_architecture=target.architecture,
+        target_architectures=target.architectures,
     )
-    head = Eagle3(config, draft_ids)
-    head.to(target.device)
-    return head
 
 
 @torch.no_grad()
-def start_eagle3(target: Target, draft_ids: Tensor, batch: Batch) -> Eagle3:
-    head = blank_eagle3(target, draft_ids)
+def start_eagle3(target: Target, batch: Batch) -> Eagle3:
+    head = Eagle3(_choose_config(target))
+    head.to(target.device)
     config, layer = head.config, head.layers[0]
     width, attention = config.hidden_size, layer.self_attn
     slots = batch.slots_with(1)
@@ -59,9 +60,9 @@ def start_eagle3(target: Target, draft_ids: Tensor, batch: Batch) -> Eagle3:
     attention.v_proj.weight.copy_(functional.pad(to_value, (0, width)))
     values = embedded @ to_value.T
     inputs = torch.cat([features, values[slots + 1]], dim=1)
-    to_state, rows = fit_output(target, draft_ids, inputs, batch.final[slots + 1])
+    to_state, rows = fit_output(target, inputs, batch.final[slots + 1])
     head.fc.weight.copy_(to_state[:, : 3 * width])
-    head.lm_head.weight.copy_(rows[draft_ids])
+    head.lm_head.weight.copy_(rows)
 
     # A token's name is the part of its value that the lowest feature tells best.
     name_width = len(_still_places(config))
@@ -72,9 +73,10 @@ def start_eagle3(target: Target, draft_ids: Tensor, batch: Batch) -> Eagle3:
     both = torch.cat([embedded[slots + 1], layer.hidden_norm(head.fc(features))], dim=1)
     _aim_attention(head, both, naming @ to_value)
 
-    draft_values = layer.input_layernorm(target.embedding[draft_ids]) @ to_value.T
-    votes = regress(draft_values, head.lm_head.weight, damping=0.1)
-    votes *= COPY_VOTE / (draft_values @ votes.T * head.lm_head.weight).sum(dim=1).mean()
+    some = slice(None, None, max(1, len(rows) // VOTING_TOKENS))
+    some_values = layer.input_layernorm(target.embedding[some]) @ to_value.T
+    votes = regress(some_values, rows[some], damping=0.1)
+    votes *= COPY_VOTE / (some_values @ votes.T * rows[some]).sum(dim=1).mean()
     outputs = attention.o_proj.weight.view(width, config.num_key_value_heads, -1, config.head_dim)
     outputs.zero_()
     outputs[:, :, 0] = to_state[:, 3 * width :].unflatten(1, (-1, config.head_dim))

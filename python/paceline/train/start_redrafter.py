@@ -11,7 +11,7 @@ from .start import fit_output
 from .target import Target
 
 
-def blank_redrafter(target: Target, draft_ids: Tensor) -> ReDrafter:
+def blank_redrafter(target: Target, draft_ids: Tensor | None = None) -> ReDrafter:
     vocabulary, width = target.embedding.shape
     # Half the published exit width: it drafts faster, and can take the target's `lm_head`.
     config = ReDrafterConfig(vocabulary, width, exit_dim=width)
@@ -21,14 +21,14 @@ def blank_redrafter(target: Target, draft_ids: Tensor) -> ReDrafter:
 
 
 @torch.no_grad()
-def start_redrafter(target: Target, draft_ids: Tensor, batch: Batch) -> ReDrafter:
-    head = blank_redrafter(target, draft_ids)
+def start_redrafter(target: Target, batch: Batch) -> ReDrafter:
+    head = blank_redrafter(target)
     width = head.config.hidden_size
     slots = batch.slots_with(1)
     embedded = target.embedding[batch.tokens[slots + 1]].float()
     head.rnn_w.weight.copy_(whitening(embedded, width))
     inputs = torch.cat([batch.final[slots].float(), functional.silu(head.rnn_w(embedded))], dim=1)
-    to_state, rows = fit_output(target, draft_ids, inputs, batch.final[slots + 1])
+    to_state, rows = fit_output(target, inputs, batch.final[slots + 1])
     head.input_proj.weight.copy_(to_state)
     head.lm_head[-1].weight.copy_(rows)
     for unused_at_first in (head.rnn_u.weight, head.rnn_u.bias, head.input_proj.bias):

@@ -1,20 +1,18 @@
-"""The frozen model that a head learns to guess, as transformers runs it."""
+"""The frozen model that a head learns to guess, as far as the engine's recordings show it."""
 
-import copy
-import hashlib
-import inspect
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import torch
-import transformers
+from safetensors import safe_open
 from torch import Tensor
 
-from .eagle3 import default_feature_layers
+from .engine import Engine, RefusalError
 from .errors import TrainingError
-
-ROWS_A_PASS = 1024
-TYPE_ARGUMENT = "torch_dtype" if transformers.__version__.startswith("4.") else "dtype"
+from .fingerprint import fingerprint
+from .prompt_file import user_message
 
 
 def best_device() -> torch.device:
@@ -31,78 +29,51 @@ def product_type(device: torch.device) -> torch.dtype:
 
 
 class Target:
-    def __init__(self, name: str, device: torch.device) -> None:
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+    def __init__(self, name: str, engine: Engine, device: torch.device) -> None:
         try:
-            model = transformers.AutoModelForCausalLM.from_pretrained(
-                name, use_safetensors=True, **{TYPE_ARGUMENT: product_type(device)}
-            )
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        except Exception as error:  # Each library under transformers raises its own kinds.
-            reason = str(error).strip().partition("\n")[0]
-            raise TrainingError(f"cannot load the model {name}: {reason}") from error
-        model.requires_grad_(False).to(device)
-        self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
+            probe = engine.read({"prompt": list(range(5, 13))})
+        except TrainingError as error:
+            raise TrainingError(f"cannot load the model {name}: {error}") from error
+        self.name = str(Path(name).resolve()) if Path(name).exists() else name
         self.device = device
-        self.architecture = type(model).__name__
-        self.config = model.config.get_text_config()
-        self.feature_layers = default_feature_layers(self.config.num_hidden_layers)
-        self.embedding = model.get_input_embeddings().weight
-        self.lm_head = model.get_output_embeddings().weight
-        self._decoder = model.base_model
-        # transformers renamed this argument, and a model ignores one that it does not know.
-        arguments = inspect.signature(self._decoder.forward).parameters
-        self._cache_argument = "cache" if "cache" in arguments else "past_key_values"
+        self.architectures = _architectures(Path(name))
+        self.fingerprint = fingerprint(probe.states[7])
+        # What every chat starts with, or None for a model that has no template.
+        self.opening = _opening(engine)
+        with safe_open(engine.folder / "target.safetensors", "pt") as file:
+            tables = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118
+            settings = file.metadata()
+        self.feature_layers = tuple(map(int, settings["layers"].split()))[:-1]
+        self.context = int(settings["context"])
+        self.embedding = tables["embedding"].to(device)
+        self.lm_head = tables["lm_head"].to(device) if "lm_head" in tables else self.embedding
+        if (divisor := float(settings["logit_divisor"])) != 1:
+            self.lm_head = self.lm_head / divisor
+        self._logit_cap = float(settings["logit_cap"])
 
-    def fingerprint(self) -> str:
-        """Tells models apart by a sample of every weight, wherever their files are."""
-        digest = hashlib.sha256()
-        for weight in self._decoder.parameters():
-            digest.update(str(weight.flatten()[-64:].bfloat16().tolist()).encode())
-        return digest.hexdigest()[:16]
-
-    @torch.no_grad()
-    def read(self, texts: Sequence[list[int]]) -> list[Tensor]:
-        """For each text, [tokens, 4 x width]: three layers' inputs, then the final normed state."""
-        # A template's system message starts every text, and is computed once.
-        shared = min(shared_length(texts), min(map(len, texts)) - 1)
-        opening = transformers.DynamicCache()
-        first = [self._states([texts[0][:shared]], opening)[0]] if shared else []
-        states = {}
-        for group in _similar_lengths(texts):
-            longest = len(texts[group[0]])
-            padded = [texts[i][shared:] + [0] * (longest - len(texts[i])) for i in group]
-            cache = copy.deepcopy(opening)
-            if shared:
-                cache.batch_repeat_interleave(len(group))
-            for i, rows in zip(group, self._states(padded, cache), strict=True):
-                states[i] = torch.cat([*first, rows])[: len(texts[i])]
-        return [states[i] for i in range(len(texts))]
-
-    def _states(self, tokens: list[list[int]], cache: transformers.DynamicCache) -> Tensor:
-        layers = self._decoder(
-            input_ids=torch.tensor(tokens, device=self.device),
-            use_cache=True,
-            output_hidden_states=True,
-            **{self._cache_argument: cache},
-        ).hidden_states
-        return torch.cat([layers[i] for i in (*self.feature_layers, -1)], dim=-1).bfloat16().cpu()
+    def logits(self, final: Tensor, tokens: Tensor | slice) -> Tensor:
+        """Of these tokens, from states after the final norm."""
+        dtype = product_type(self.device)
+        logits = final.to(dtype) @ self.lm_head[tokens].to(dtype).T
+        return (logits / self._logit_cap).tanh() * self._logit_cap if self._logit_cap else logits
 
 
-def shared_length(texts: Sequence[list[int]]) -> int:
-    """How many tokens all the texts start with."""
-    low, high = min(texts), max(texts)
-    return next((i for i, token in enumerate(low) if token != high[i]), len(low))
+def shared_length(one: Sequence[int], other: Sequence[int]) -> int:
+    """How many tokens both start with."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((i for i, (a, b) in pairs if a != b), min(len(one), len(other)))
 
 
-def _similar_lengths(texts: Sequence[list[int]]) -> Iterator[list[int]]:
-    """Groups of indices, each with its longest text first, that need little padding."""
-    group: list[int] = []
-    for i in sorted(range(len(texts)), key=lambda i: -len(texts[i])):
-        longest = len(texts[group[0]]) if group else 0
-        if longest * len(group) >= ROWS_A_PASS or len(texts[i]) < 0.8 * longest:
-            yield group
-            group = []
-        group.append(i)
-    yield group
+def _opening(engine: Engine) -> list[int] | None:
+    try:
+        one, other = (engine.read({"messages": user_message(t)}).tokens.tolist() for t in "A7")
+    except RefusalError:
+        return None
+    return list(one[: shared_length(one, other)])
+
+
+def _architectures(folder: Path) -> tuple[str, ...]:
+    """Only a note in the head's config, so it may be empty."""
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return tuple(json.loads((folder / "config.json").read_text())["architectures"])
+    return ()
