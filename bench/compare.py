@@ -79,7 +79,7 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
     add("--streams", type=int, nargs="+", default=[], metavar="N", help="default: 1 4 8 16")
     add("--prompts", type=int, nargs="+", default=[], metavar="N", help="default: 512 4096")
     add("--new-tokens", type=int, metavar="N", help="of each stream; default: 64, or 96 for one")
-    add("--quant", choices=QUANTS, help="run Paceline and llama.cpp on this GGUF file")
+    add("--quant", help=f"run Paceline and llama.cpp on this GGUF file: {', '.join(QUANTS)}")
     add(
         "--weights",
         choices=["q8", "q4"],

@@ -102,6 +102,9 @@ Architecture read_second(const Settings& settings) {
 
 Architecture read_third(const Settings& settings) {
   Transformer model = read_shared_settings(settings);
+  // The published config calls its RoPE "default", and means "proportional".
+  if (auto& rope = model.attention.rope; rope && rope->size < model.attention.head_size)
+    make_proportional(*rope, model.attention.head_size);
   model.window_rope = read_window_rope(settings, model, {.size = model.attention.head_size});
   model.attention.head_gates = settings.boolean({"use_attention_gate"})
                                    .value_or(any_layer_has(settings, "attn_gate.weight"));

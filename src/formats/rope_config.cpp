@@ -80,16 +80,6 @@ void read_longrope(const JsonFields& fields, int context, RopeConfig& rope) {
                                       rope.original_context);
 }
 
-/// The pairs are those of the whole head, but only the first of them turn.
-void read_proportional(const JsonFields& fields, int head_size, RopeConfig& rope) {
-  const int turning = rope.size / 2;
-  rope.size = head_size;
-  rope.scaling = RopeConfig::Scaling::listed;
-  rope.short_factors.assign(turning,
-                            static_cast<float>(optional_factor(fields, "factor").value_or(1)));
-  rope.short_factors.resize(head_size / 2, std::numeric_limits<float>::infinity());
-}
-
 /// The fields that may stand either at the top of the file or beside the scaling's own.
 void read_rotation(const JsonFields& fields, int head_size, RopeConfig& rope) {
   rope.theta = fields.number("rope_theta", 2, 1e15).value_or(rope.theta);
@@ -117,7 +107,7 @@ void read_parameters(const JsonFields& fields, int head_size, int context, RopeC
   } else if (type == "llama3") {
     read_llama3(fields, rope);
   } else if (type == "proportional") {
-    read_proportional(fields, head_size, rope);
+    make_proportional(rope, head_size, optional_factor(fields, "factor").value_or(1));
   } else if (type == "linear") {
     rope.scaling = RopeConfig::Scaling::linear;
     rope.factor = required_factor(fields, "factor");
@@ -134,6 +124,13 @@ void read_parameters(const JsonFields& fields, int head_size, int context, RopeC
 
 double yarn_magnitude(double factor, double strength) {
   return factor <= 1 ? 1 : 0.1 * strength * std::log(factor) + 1;
+}
+
+void make_proportional(RopeConfig& rope, int head_size, double factor) {
+  rope.scaling = RopeConfig::Scaling::listed;
+  rope.short_factors.assign(rope.size / 2, static_cast<float>(factor));
+  rope.short_factors.resize(head_size / 2, std::numeric_limits<float>::infinity());
+  rope.size = head_size;
 }
 
 RopeConfig read_rope(const JsonFields& fields, int head_size, int context) {

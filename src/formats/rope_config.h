@@ -34,6 +34,9 @@ struct RopeConfig {
 /// What yarn makes RopeConfig::magnitude where a model does not say.
 double yarn_magnitude(double factor, double strength = 1);
 
+/// Makes the pairs those of the whole head, of which only as many turn as did before.
+void make_proportional(RopeConfig& rope, int head_size, double factor = 1);
+
 /// Reads RoPE from a config.json, in any of its spellings.
 RopeConfig read_rope(const JsonFields& fields, int head_size, int context);
 /// What transformers 5 says of the layers with a window, if it says anything, on top of `usual`.

@@ -11,6 +11,7 @@ LFM = {"num_hidden_layers": 4, "tie_word_embeddings": True, "norm_eps": 1e-3}
 LFM |= {"layer_types": ["conv", "full_attention", "conv", "conv"], "initializer_range": 0.1}
 LFM3 = LFM | {
     "pad_token_id": 0,
+    "rms_norm_eps": LFM["norm_eps"],  # To this family they are one setting.
     "layer_types": ["conv", "sliding_attention", "full_attention", "conv"],
     "sliding_window": 45,
 }

@@ -126,6 +126,14 @@ def test_both_meanings_of_yarns_attention_factor(paceline, tmp_path, scale):
     assert found == pytest.approx(oracle_logprobs(folder, PROMPT).numpy(), abs=2e-3)
 
 
+def test_yarns_usual_magnitude_is_not_applied_twice(paceline, tmp_path):
+    folder = save_family(tmp_path / "model", *FAMILIES["olmo3"])
+    model = from_folder(folder)
+    model.keys["olmo2.rope.scaling.attn_factor"] = 1.2079441547
+    found = logprobs(paceline, model.write(tmp_path / "model.gguf"), *EXACT)
+    assert found == pytest.approx(oracle_logprobs(folder, PROMPT).numpy(), abs=2e-3)
+
+
 def assert_it_runs_as_decoded(paceline, folder, store, scratch):
     """Holds a GGUF to transformers, which gets the weights as the gguf package decodes them."""
     decoded, kinds = load_file(folder / "model.safetensors"), {}
@@ -240,6 +248,16 @@ def test_what_ends_an_answer(paceline, llama, tmp_path, keys, token):
     requests = [{"prompt": [5], "max_tokens": 3, "logit_bias": {t: 100}} for t in (token, 78)]
     lines, _ = run_batch(paceline, llama.write(tmp_path / "a.gguf"), requests, *EXACT)
     assert [line["choices"][0]["finish_detail"] for line in lines] == ["eos", "max_tokens"]
+
+
+def test_gemma_4_has_its_bos_and_eos_whatever_its_file_says(paceline, llama, tmp_path):
+    tokens = ["<pad>", "<eos>", "<bos>", "a", "aa", *(f"<0x{i:02X}>" for i in range(256))]
+    vocabulary = {"model": "gemma4", "tokens": tokens, "merges": ["a a"], "add_bos_token": False}
+    vocabulary |= {"token_type": [3, 1, 3, 1, 1] + [6] * 256, "bos_token_id": 2, "eos_token_id": 0}
+    llama.keys |= {f"tokenizer.ggml.{key}": value for key, value in vocabulary.items()}
+    request = {"prompt": "aa", "max_tokens": 3, "logit_bias": {1: 100}, "return_token_ids": True}
+    (line,), _ = run_batch(paceline, llama.write(tmp_path / "a.gguf"), [request], *EXACT)
+    assert (line["prompt_token_ids"][0], line["choices"][0]["finish_detail"]) == (2, "eos")
 
 
 def test_sampling_defaults_come_from_the_file(paceline, llama, tmp_path):

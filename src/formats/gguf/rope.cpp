@@ -73,6 +73,8 @@ RopeConfig read_rope(const Parts& model, const std::string& prefix, int head_siz
     rope.low_frequency_factor = factor("scaling.yarn_beta_slow", 1);
     rope.high_frequency_factor = factor("scaling.yarn_beta_fast", 32);
     rope.whole_pairs = file.boolean(key("scaling.yarn_truncate")).value_or(true);
+    // Older files of OLMo 3 give the usual magnitude as if it came on top.
+    if (std::abs(rope.magnitude / yarn_magnitude(rope.factor) - 1) < 1e-5) rope.magnitude = 1;
     rope.magnitude *= given_magnitude(factor("scaling.yarn_attn_factor", 0), rope.factor);
     // These two are Ministral's mscale_all_dim and llama_4_scaling_beta.
     rope.magnitude /= yarn_magnitude(

@@ -60,7 +60,9 @@ GenerationConfig read_generation_config(const File& file) {
   }
   for (TokenId id = 0; id < std::ssize(tokens); ++id) {
     const auto [spelling, type] = tokens[id];
-    const bool is_added = type == TokenType::control || type == TokenType::user_defined;
+    // Some files of Gemma 4 call its <eos> an ordinary token.
+    const bool is_added = type == TokenType::control || type == TokenType::user_defined ||
+                          (spelling == "<eos>" && file.string("tokenizer.ggml.model") == "gemma4");
     if (is_added && std::ranges::count(kEndsOfTurn, spelling) > 0) add_eos(id);
   }
   // In gpt-oss's format, it ends only one message of a turn.

@@ -186,7 +186,10 @@ GgufTokenizer read_gguf_tokenizer(const gguf::File& file) {
   const auto unknown = name("unknown", "unk_token");
   // A byte-level tokenizer may name one, and yet drops the bytes that it lacks.
   if (unknown && !spec.spelling.byte_alphabet) spec.bpe.unknown_token = tokens[*unknown].spelling;
-  if (bos && file.boolean("tokenizer.ggml.add_bos_token").value_or(adds_bos)) spec.prefix = {*bos};
+  // Early files of Gemma 4 deny it the BOS that it needs.
+  adds_bos = file.boolean("tokenizer.ggml.add_bos_token").value_or(adds_bos) ||
+             file.string("tokenizer.ggml.model") == "gemma4";
+  if (bos && adds_bos) spec.prefix = {*bos};
   if (eos && file.boolean("tokenizer.ggml.add_eos_token").value_or(false)) spec.suffix = {*eos};
   return tokenizer;
 }
