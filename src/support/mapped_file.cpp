@@ -13,23 +13,24 @@
 #include "support/files.h"
 
 namespace paceline {
-namespace {
 
 /// What the signal's handler knows of one mapping. It may take no lock, so these are reused, and
 /// never freed.
-struct Guard {
+struct MappingGuard {
   std::atomic<std::byte*> start = nullptr;
   std::atomic<std::size_t> size = 0;
   std::atomic<bool> was_cut = false;
-  Guard* next = nullptr;
+  MappingGuard* next = nullptr;
 };
 
-std::atomic<Guard*> first_guard = nullptr;
+namespace {
+
+std::atomic<MappingGuard*> first_guard = nullptr;
 struct sigaction earlier_action;
 
 void on_bus_error(int signal, siginfo_t* info, void* context) {
   const auto* const address = static_cast<std::byte*>(info->si_addr);
-  for (Guard* guard = first_guard; guard != nullptr && info->si_code > 0; guard = guard->next) {
+  for (MappingGuard* guard = first_guard; guard != nullptr && info->si_code > 0; guard = guard->next) {
     std::byte* const start = guard->start;
     if (start == nullptr || address < start || address >= start + guard->size) continue;
     guard->was_cut = true;
@@ -42,7 +43,7 @@ void on_bus_error(int signal, siginfo_t* info, void* context) {
   static_cast<void>(std::raise(signal));
 }
 
-Guard* guard_of(std::span<std::byte> bytes) {
+MappingGuard* guard_of(std::span<std::byte> bytes) {
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   if (first_guard == nullptr) {
@@ -51,9 +52,9 @@ Guard* guard_of(std::span<std::byte> bytes) {
     action.sa_flags = SA_SIGINFO;
     ::sigaction(SIGBUS, &action, &earlier_action);
   }
-  Guard* guard = first_guard;
+  MappingGuard* guard = first_guard;
   while (guard != nullptr && guard->start != nullptr) guard = guard->next;
-  if (guard == nullptr) first_guard = guard = new Guard{.next = first_guard};
+  if (guard == nullptr) first_guard = guard = new MappingGuard{.next = first_guard};
   guard->was_cut = false;
   guard->size = bytes.size();
   guard->start = bytes.data();
@@ -105,7 +106,7 @@ class MappedFile::Mapping {
   std::filesystem::path path_;
   FileDescriptor file_;
   std::span<std::byte> bytes_;
-  Guard* guard_ = nullptr;
+  MappingGuard* guard_ = nullptr;
 };
 
 MappedFile::MappedFile(const std::filesystem::path& path)
