@@ -21,15 +21,16 @@ T take(const std::uint8_t*& bytes) {
   return value;
 }
 
-/// Adds to `count` codes one bit field of as many bytes, eight at a time.
-void add_field(const std::uint8_t* bytes, int count, int from_bit, int bits, int to_bit,
-               std::uint8_t* codes) {
+/// Adds to `count` codes one bit field of as many bytes, sixteen at a time.
+[[gnu::always_inline]] inline void add_field(const std::uint8_t* bytes, int count, int from_bit,
+                                             int bits, int to_bit, std::uint8_t* codes) {
+  using Sixteen = std::uint64_t __attribute__((vector_size(16)));
   const std::uint64_t mask = 0x0101010101010101ULL * ((1U << bits) - 1);
-  for (int i = 0; i < count; i += 8) {
-    std::uint64_t word = 0;
-    std::memcpy(&word, codes + i, sizeof word);
-    word |= (take<std::uint64_t>(bytes) >> from_bit & mask) << to_bit;
-    std::memcpy(codes + i, &word, sizeof word);
+  for (int i = 0; i < count; i += sizeof(Sixteen)) {
+    Sixteen words;
+    std::memcpy(&words, codes + i, sizeof words);
+    words |= (take<Sixteen>(bytes) >> from_bit & mask) << to_bit;
+    std::memcpy(codes + i, &words, sizeof words);
   }
 }
 
@@ -64,6 +65,7 @@ void decode_q4_k_or_q5_k(int bits, const std::uint8_t* bytes, CodedBlock* blocks
   const std::uint8_t* const sixes = bytes;  // Sixteen 6-bit numbers in 12 bytes.
   const std::uint8_t* const fifth_bits = bytes + 12;
   const std::uint8_t* const nibbles = fifth_bits + (bits == 5 ? 32 : 0);
+#pragma GCC unroll 8
   for (int b = 0; b < CodedBlock::kGroup; ++b) {
     const auto six_bits = [&](int list) {
       if (b < 4) return sixes[4 * list + b] & 63;
@@ -232,7 +234,8 @@ void CodedBlock::to_floats(ElementType type, float* weights) const {
 void decode_blocks(ElementType type, const std::byte* stored, std::size_t elements,
                    CodedBlock* blocks) {
   const ElementFormat& format = format_of(type);
-  std::fill_n(blocks, elements / CodedBlock::kSize, CodedBlock{});
+  static constexpr CodedBlock kEmpty;
+  for (std::size_t i = 0; i < elements / CodedBlock::kSize; ++i) blocks[i] = kEmpty;
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(stored);
   for (std::size_t done = 0; done < elements; done += format.unit_elements) {
     CodedBlock* const unit = blocks + done / CodedBlock::kSize;

@@ -46,8 +46,8 @@ class SafetensorsCheckpoint final : public Checkpoint {
     return Checkpoint::require_bytes(tensor, shape);
   }
 
-  void require_intact() const override {
-    for (const auto& [file_name, file] : files_) file.require_intact();
+  void for_each_file(FunctionRef<void(const MappedFile&)> visit) const override {
+    for (const auto& [file_name, file] : files_) visit(file.mapping());
   }
 
  private:

@@ -6,6 +6,7 @@
 
 #include "base/function_ref.h"
 #include "formats/tensor_source.h"
+#include "support/mapped_file.h"
 
 namespace paceline {
 
@@ -17,8 +18,12 @@ class Checkpoint : public TensorSource, public std::enable_shared_from_this<Chec
                                          const std::vector<std::int64_t>& shape) const;
   /// Throws if it has a tensor that is not known, and that a model should not be run without.
   virtual void refuse_others(FunctionRef<bool(const std::string& tensor)> /*is_known*/) const {}
+  virtual void for_each_file(FunctionRef<void(const MappedFile&)> /*visit*/) const {}
+
   /// Throws if a file was cut, so that what has been read of it may be wrong.
-  virtual void require_intact() const {}
+  void require_intact() const {
+    for_each_file([](const MappedFile& file) { file.require_intact(); });
+  }
 };
 
 /// Maps a folder's safetensors, single or sharded.

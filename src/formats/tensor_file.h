@@ -18,7 +18,7 @@ namespace paceline {
 class TensorFile : public TensorSource {
  public:
   std::string name() const override { return name_; }
-  void require_intact() const { file_.require_intact(); }
+  const MappedFile& mapping() const { return file_; }
   bool contains(const std::string& tensor) const { return tensors_.contains(tensor); }
   std::vector<std::string> tensor_names() const;
 

@@ -94,6 +94,7 @@ class WeightLoader {
       const Source matrix = source(spec, member, /*with_data=*/true);
       bank.push_back(backend_.load_matrix(matrix.tensors, spec.fusion, matrix.type));
     }
+    checkpoint_.for_each_file([](const MappedFile& file) { file.let_go(); });
     return bank;
   }
 
@@ -266,12 +267,13 @@ Weights load_weights(Backend& backend, const Architecture& architecture,
 
   if (!weights.tables.empty()) weights.checkpoint = checkpoint.shared_from_this();
   for (const VectorSpec& spec : stored.vectors) weights.vectors.push_back(loader.vector(spec));
-  for (const MatrixSpec& spec : stored.matrices) weights.matrices.push_back(loader.matrices(spec));
+  // The largest come first, while there is room to have them twice.
   if (is_whole) {
     weights.head = std::move(loader.matrices(stored.head).front());
     weights.embedding =
         shared ? weights.head : std::move(loader.matrices(stored.embedding).front());
   }
+  for (const MatrixSpec& spec : stored.matrices) weights.matrices.push_back(loader.matrices(spec));
   checkpoint.require_intact();
   return weights;
 }

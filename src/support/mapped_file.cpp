@@ -30,7 +30,8 @@ struct sigaction earlier_action;
 
 void on_bus_error(int signal, siginfo_t* info, void* context) {
   const auto* const address = static_cast<std::byte*>(info->si_addr);
-  for (MappingGuard* guard = first_guard; guard != nullptr && info->si_code > 0; guard = guard->next) {
+  for (MappingGuard* guard = first_guard; guard != nullptr && info->si_code > 0;
+       guard = guard->next) {
     std::byte* const start = guard->start;
     if (start == nullptr || address < start || address >= start + guard->size) continue;
     guard->was_cut = true;
@@ -111,6 +112,10 @@ class MappedFile::Mapping {
 
 MappedFile::MappedFile(const std::filesystem::path& path)
     : mapping_(std::make_shared<Mapping>(path)), bytes_(mapping_->bytes()) {}
+
+void MappedFile::let_go() const {
+  ::madvise(const_cast<std::byte*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
+}
 
 void MappedFile::require_intact() const { mapping_->require_intact(); }
 

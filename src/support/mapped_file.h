@@ -17,6 +17,8 @@ class MappedFile {
 
   std::span<const std::byte> bytes() const { return bytes_; }
   void require_intact() const;
+  /// Stops counting what has been read as this process's memory. It can be read again.
+  void let_go() const;
 
  private:
   class Mapping;

@@ -114,7 +114,8 @@ class PoisonedLayer {
         return ProjectedHeads{input_.get(), first, rotations_.get(), norm, Heads::kEpsilon};
       };
       const KvWrite write{heads_from(heads_.query, key_norm_.get()), {kv_.get(), 1}};
-      if (stores_apart) backend_.store_kv(*pass_, write);
+      if (stores_apart || only_stores) backend_.store_kv(*pass_, write);
+      if (only_stores) return;
       backend_.attend(*pass_,
                       {heads_from(0, query_norm_.get()), heads_.query, write.cache, heads_.scale(),
                        heads_.window, output_.get(), stores_apart ? nullptr : &write});
@@ -132,6 +133,7 @@ class PoisonedLayer {
   }
 
   bool stores_apart = false;
+  bool only_stores = false;
 
  private:
   Backend& backend_;
@@ -199,6 +201,26 @@ TEST_P(Attending, GivesTheBitsOfTheReferenceOnAnyProcessor) {
     for (const KvType type : kKvTypes) {
       EXPECT_TRUE(same_bits(attend_alone(*backend, heads, type, qkv),
                             attend_alone(*reference, heads, type, qkv)));
+    }
+  }
+}
+
+TEST_P(Attending, GivesManyQueriesOnWholeSegmentsTheBitsOfAFew) {
+  if (!on_cpu()) GTEST_SKIP() << "only the CPU back end has segments";
+  constexpr int kCached = 520;
+  constexpr int kRows = 7;
+  const std::vector<BlockId> blocks = shuffled_blocks(17, 4);
+  for (const Heads heads : {Heads{3, 1, 96}, Heads{5, 1, 576}, Heads{7, 1, 24, 272}}) {
+    const Values qkv = normal_values((kCached + kRows) * heads.input_width(), 8, 2);
+    PoisonedLayer layer(*backend, heads, KvType::q8, 17);
+    layer.only_stores = true;
+    layer.run_chunk(blocks, qkv, 0, kCached);
+    layer.only_stores = false;
+    const Values together = layer.run_chunk(blocks, qkv, kCached, kRows);
+    for (const int row : {0, kRows - 1}) {
+      EXPECT_TRUE(same_bits(layer.run_chunk(blocks, qkv, kCached + row, 1),
+                            rows_of(together, heads.output_width(), row)))
+          << heads.size;
     }
   }
 }

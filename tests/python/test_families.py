@@ -245,7 +245,14 @@ def test_longrope_follows_the_context_limit(paceline, models):
                 "intermediate_size": 1,
             },
         ),
-        ("lfm3", {"rope_parameters": {"full_attention": {"rope_type": "default", "partial_rotary_factor": 0.5}}}),
+        (
+            "lfm3",
+            {
+                "rope_parameters": {
+                    "full_attention": {"rope_type": "default", "partial_rotary_factor": 0.5}
+                }
+            },
+        ),
         ("nemotron-h", {"time_step_limit": [0.0, float("inf")]}),
     ],
 )

@@ -75,8 +75,8 @@ class PagedAttention::Layer {
   }
 
   /// `segment` is counted from the task's first. What comes after it is fetched meanwhile.
-  void mix(const Task& task, const Task& next_task, const QueryTile& tile, int segment,
-           Mixture& mixture) const {
+  void mix(const Task& task, const Task& next_task, const QueryTile* queries, int segment,
+           Mixture* mixtures) const {
     const bool last = segment + 1 == task.segments;
     const Task& next = last ? next_task : task;
     const Batch::Sequence& next_sequence = batch_.sequences()[next.sequence];
@@ -90,19 +90,26 @@ class PagedAttention::Layer {
     }
 
     const Batch::Sequence& sequence = batch_.sequences()[task.sequence];
-    kernels_.mix_segment({.queries = &tile,
-                          .cache = cache_of(task.head),
-                          .blocks = blocks_of(sequence),
-                          .known = sequence.length(),
-                          .start = task.start_of(segment),
-                          .window = window(),
-                          .ahead = ahead},
-                         mixture);
+    SegmentJob job{.queries = queries,
+                   .cache = cache_of(task.head),
+                   .blocks = blocks_of(sequence),
+                   .known = sequence.length(),
+                   .start = task.start_of(segment),
+                   .window = window(),
+                   .ahead = ahead};
+    if (kernels_.mix_whole_segment != nullptr && task.queries >= MatrixKernels::kManyRows &&
+        job.start >= task.shared_start && job.start + kSegmentTokens <= task.shared_end) {
+      return kernels_.mix_whole_segment(job, tiles(task), mixtures);
+    }
+    for (int tile = 0; tile < tiles(task); ++tile, ++job.queries)
+      kernels_.mix_segment(job, mixtures[tile]);
   }
 
-  void merge(const Task& task, int tile, Mixture& total, const Mixture& next) const {
-    const int count = std::min(kTileRows, task.queries - tile * kTileRows);
-    kernels_.merge(total, next, count, cache_of(task.head).width);
+  void merge(const Task& task, Mixture* totals, const Mixture* next) const {
+    for (int tile = 0; tile < tiles(task); ++tile) {
+      const int count = std::min(kTileRows, task.queries - tile * kTileRows);
+      kernels_.merge(totals[tile], next[tile], count, cache_of(task.head).width);
+    }
   }
 
   void finish(const Task& task, const Mixture* totals) const {
@@ -241,6 +248,8 @@ void PagedAttention::plan(const Batch& batch, const Layer& layer) {
                              .queries = count,
                              .first_segment = first_segment,
                              .segments = farthest / kSegmentTokens + 1 - first_segment,
+                             .shared_start = farthest + 1 - layer.window(),
+                             .shared_end = std::min(nearest + 1, sequence.length()),
                              .stores = count == queries && sequence.draft_rows == 0});
     }
   }
@@ -265,11 +274,8 @@ void PagedAttention::attend_by_tasks(const Layer& layer) {
     if (next.stores) layer.fetch_to_store(next);
     layer.fetch_queries(next);
     for (int segment = 0; segment < task.segments; ++segment) {
-      for (int tile = 0; tile < Layer::tiles(task); ++tile) {
-        Mixture& mixture = segment == 0 ? space.totals[tile] : space.next;
-        layer.mix(task, next, space.tiles[tile], segment, mixture);
-        if (segment > 0) layer.merge(task, tile, space.totals[tile], mixture);
-      }
+      layer.mix(task, next, space.tiles, segment, segment == 0 ? space.totals : space.next);
+      if (segment > 0) layer.merge(task, space.totals, space.next);
     }
     layer.finish(task, space.totals);
   });
@@ -286,18 +292,14 @@ void PagedAttention::attend_by_segments(const Layer& layer) {
     const Task next = task_at(index / segments + 1);
     QueryTile* const queries = workspaces_[thread].tiles;
     layer.load_queries(task, queries);
-    for (int tile = 0; tile < Layer::tiles(task); ++tile) {
-      layer.mix(task, next, queries[tile], index % segments, mixtures[tiles * index + tile]);
-    }
+    layer.mix(task, next, queries, index % segments, mixtures + tiles * index);
   });
 
   threads_.run(task_count_, [&](int index, int /*thread*/) {
     const Task task = task_at(index);
     Mixture* const totals = mixtures + tiles * index * segments;
     for (int segment = 1; segment < task.segments; ++segment) {
-      for (int tile = 0; tile < Layer::tiles(task); ++tile) {
-        layer.merge(task, tile, totals[tile], totals[tiles * segment + tile]);
-      }
+      layer.merge(task, totals, totals + tiles * segment);
     }
     layer.finish(task, totals);
   });

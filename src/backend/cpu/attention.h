@@ -21,8 +21,6 @@ class PagedAttention {
   void attend(const Batch& batch, const Attention& attention);
 
  private:
-  static constexpr int kTaskTiles = 4;
-
   struct Task {
     int sequence;
     int head;
@@ -30,6 +28,9 @@ class PagedAttention {
     int queries;
     int first_segment;  ///< The earliest that any of its queries sees.
     int segments;
+    // All its queries see the positions from the first of these up to the second.
+    int shared_start;
+    int shared_end;
     /// It is the only reader of its rows' keys and values, so they need no round of their own.
     bool stores;
 
@@ -38,7 +39,7 @@ class PagedAttention {
   struct Workspace {
     QueryTile tiles[kTaskTiles];
     Mixture totals[kTaskTiles];
-    Mixture next;
+    Mixture next[kTaskTiles];
   };
   class Layer;
 

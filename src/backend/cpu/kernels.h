@@ -158,6 +158,9 @@ struct Mixture {
   float values[kTileRows][kMaxHeadSize];
 };
 
+/// The most tiles of queries that go through the cache together.
+inline constexpr int kTaskTiles = 4;
+
 struct SegmentJob {
   const QueryTile* queries;
   HeadCache cache;
@@ -180,6 +183,9 @@ struct AttentionKernels {
   /// `sink` is a score, or null.
   void (*finish)(const Mixture& total, int query, const float* sink, const HeadCache& cache,
                  float* output);
+  /// Null, or the same as `mix_segment` on each of some tiles whose queries all see the whole
+  /// segment, but quicker from MatrixKernels::kManyRows of them on.
+  void (*mix_whole_segment)(const SegmentJob& job, int tiles, Mixture* mixtures) = nullptr;
 };
 
 /// One row. Reads and writes whole vectors.

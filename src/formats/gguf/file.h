@@ -41,7 +41,7 @@ class File {
   /// lists are not all there yet.
   static std::optional<File> from_start(const std::filesystem::path& start, std::string name);
 
-  void require_intact() const { file_.require_intact(); }
+  const MappedFile& mapping() const { return file_; }
   const std::string& name() const { return name_; }
   /// Throws for a later part of a split model, which holds no metadata.
   void require_first_part() const;

@@ -35,8 +35,8 @@ void Parts::list_tensors() {
   }
 }
 
-void Parts::require_intact() const {
-  for (const File& file : files_) file.require_intact();
+void Parts::for_each_file(FunctionRef<void(const MappedFile&)> visit) const {
+  for (const File& file : files_) visit(file.mapping());
 }
 
 std::optional<TensorView> Parts::find(const std::string& tensor) const {

@@ -26,7 +26,7 @@ class Parts final : public Checkpoint {
   std::optional<TensorView> find(const std::string& tensor) const override;
   /// A GGUF holds one model and no more, so any tensor that is left over would make it run wrongly.
   void refuse_others(FunctionRef<bool(const std::string& tensor)> is_known) const override;
-  void require_intact() const override;
+  void for_each_file(FunctionRef<void(const MappedFile&)> visit) const override;
 
  private:
   void list_tensors();

@@ -5,6 +5,7 @@
 PACELINE_TARGET(PACELINE_AVX512)
 
 #include "backend/cpu/amx/product.h"
+#include "backend/cpu/amx/whole_segment.h"
 
 PACELINE_END_TARGET
 
@@ -36,6 +37,7 @@ Kernels amx_kernels() {
   kernels.q8.many_rows = tile_kernels<amx::SpanRuns, amx::SpanRuns, amx::unpack_spans<8>>();
   kernels.q4.many_rows = tile_kernels<amx::SpanRuns, amx::SpanRuns, amx::unpack_spans<4>>();
   use_tiles_for_blocks(kernels);
+  kernels.attention[static_cast<int>(KvType::q8)].mix_whole_segment = amx::WholeSegment::mix;
   return kernels;
 }
 

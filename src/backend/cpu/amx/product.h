@@ -14,7 +14,7 @@ namespace paceline::cpu::amx {
 using avx512::Floats;
 using avx512::Ints;
 
-inline constexpr int kStretchBlocks = 16;
+inline constexpr int kStretchBlocks = 8;
 using Stretch = UnpackedBlocks<kStretchBlocks>;
 
 /// Tiles take signed codes, which need no offset.
@@ -96,6 +96,7 @@ class StretchProduct {
       if (unit < 2) continue;
       add(added, sums[unit % 2], stretch, totals + added.row,
           std::min(kTileHeight, job.rows - added.row));
+      if (added.run == 0) fetch_outputs(job, first_block / kStretchBlocks, added.row);
       added.advance(runs, tile_bytes);
     }
   }
@@ -116,6 +117,15 @@ class StretchProduct {
       *this = {tile + tile_bytes, row + kTileHeight};
     }
   };
+
+  /// Each of the first four stretches starts to fetch a quarter of where a tile's rows will go.
+  [[gnu::always_inline]] static void fetch_outputs(const ProductJob& job, int stretch, int first) {
+    for (int row = first + stretch; stretch < 4 && row < first + kTileHeight; row += 4) {
+      const std::size_t offset = sizeof(float) * row * job.output_stride;
+      prefetch(job.output, offset);
+      if (job.epilogue < Epilogue::silu_gate) prefetch(job.output, offset + sizeof(Floats));
+    }
+  }
 
   template <int kSums>
   [[gnu::always_inline]] static void start(const Unit& unit, const Stretch& stretch) {
@@ -178,11 +188,11 @@ using Unpack = std::span<const std::byte>(const ProductJob& job, int first, int 
 
 template <class Runs>
 void multiply_by_tiles(const ProductJob& job, Unpack* unpack) {
-  constexpr std::size_t kLead = 4096;
+  constexpr std::size_t kLead = 8192;
   const Tiles tiles(StretchProduct<Runs>::kTerms);
   Stretch stretch;
   alignas(64) float totals[kProductRows][kPanelWidth];
-  start_rows<Floats>(job, 0, round_up(job.rows, 4), totals);
+  std::memset(totals, 0, round_up(job.rows, 4) * sizeof totals[0]);
   for (int first = 0; first < job.blocks; first += kStretchBlocks) {
     const int blocks = std::min(kStretchBlocks, job.blocks - first);
     const std::span<const std::byte> read = unpack(job, first, blocks, stretch);

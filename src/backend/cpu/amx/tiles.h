@@ -10,7 +10,7 @@ namespace paceline::cpu::amx {
 inline constexpr int kTileHeight = 16;
 inline constexpr int kTileRowBytes = 64;
 
-// Two pairs of registers take sums, in turn. Then come two for inputs, and two for weights.
+// Four registers take sums. Then come two for inputs, and two for weights.
 inline constexpr int kInputTile = 4;
 inline constexpr int kWeightTile = 6;
 
@@ -55,6 +55,12 @@ template <int kTile>
 template <int kSums, int kInputs, int kWeights>
 [[gnu::always_inline]] inline void multiply_tiles() {
   asm volatile("tdpbssd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kInputs), "i"(kWeights));
+}
+
+/// Of unsigned inputs and signed weights.
+template <int kSums, int kInputs, int kWeights>
+[[gnu::always_inline]] inline void multiply_unsigned_tiles() {
+  asm volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(kSums), "i"(kInputs), "i"(kWeights));
 }
 
 }  // namespace paceline::cpu::amx

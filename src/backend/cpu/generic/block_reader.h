@@ -34,8 +34,9 @@ class BlockReader {
   static constexpr ElementFormat kFormat = format_of(kType);
   static constexpr BlockLayout kLayout = BlockLayout(kFormat);
   static constexpr BlockKind kKind = BlockKind(kFormat);
-  /// The cache lines that a block takes.
-  static constexpr int kLines = divide_up(kLayout.size, 64);
+  /// The cache lines that a block takes, with its share of the group's.
+  static constexpr int kLines =
+      divide_up(kLayout.size + kLayout.group_size / CodedBlock::kGroup, 64);
 
   BlockReader(const std::byte* panel, int blocks, int column, int first = 0)
       : groups_(panel + 2 * column),

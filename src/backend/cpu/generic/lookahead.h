@@ -39,7 +39,7 @@ class Lookahead {
   }
 
  private:
-  static constexpr std::size_t kLead = 4096;
+  static constexpr std::size_t kLead = 8192;
 
   const std::byte* panel_;
   std::size_t bytes_;
