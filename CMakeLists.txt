@@ -13,7 +13,7 @@ include(cmake/Rooms.cmake)
 # One target a folder. A room may include only the rooms that it names here.
 paceline_room(support USES fmt::fmt PRIVATE nlohmann_json::nlohmann_json PkgConfig::utf8proc)
 paceline_room(options USES support)
-paceline_room(base USES support Threads::Threads)
+paceline_room(base USES support Threads::Threads PRIVATE PkgConfig::hwloc)
 paceline_room(cache USES base)
 paceline_room(scheduler USES cache)
 paceline_room(formats USES base PRIVATE nlohmann_json::nlohmann_json)

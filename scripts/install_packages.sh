@@ -16,6 +16,7 @@ fi
 declare -rA PACKAGES=(
   [build]="g++ cmake ninja-build pkgconf ca-certificates libfmt-dev nlohmann-json3-dev libcli11-dev
            libcurl4-openssl-dev libssl-dev libpcre2-dev libutf8proc-dev libedit-dev libtomlplusplus-dev
+           libhwloc-dev
            $boost"
   [python]="python3-dev python3-venv"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev python3-venv tmux"

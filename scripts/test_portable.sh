@@ -21,8 +21,9 @@ compile() {
 compile neon -O2 src/backend/cpu/neon/kernels.cpp &
 neon=$!
 compile reference -O1 src/backend/cpu/reference/kernels.cpp
-# Without Linux to ask, the dot product counts as present where the compiler is told so.
-compile base "-O1 -U__linux__ -march=armv8.2-a+dotprod" src/base/*.cpp src/support/files.cpp
+# Without Linux to ask, an instruction counts as present where the compiler is told so.
+compile base "-O1 -U__linux__ -march=armv8.2-a+dotprod+i8mm" src/base/*.cpp \
+  src/support/{files,mapped_file}.cpp
 compile backend -O1 src/backend/*.cpp src/backend/cpu/*.cpp
 compile model "-O0 -ffunction-sections" src/model/*.cpp src/model/layers/*.cpp src/formats/tensor_source.cpp
 compile gtest -O0 $GTEST/googletest/src/gtest{-all,_main}.cc $GTEST/googlemock/src/gmock-all.cc
@@ -32,6 +33,6 @@ wait $neon
 
 # The linker drops the code that loads heads, which no test here calls, and which needs src/formats.
 aarch64-linux-gnu-g++ "$OUT"/*.o -static -pthread -Wl,--gc-sections -o "$OUT/tests"
-qemu-aarch64 -cpu max "$OUT/tests" --gtest_list_tests | grep /neon >/dev/null
+qemu-aarch64 -cpu max "$OUT/tests" --gtest_list_tests | grep /i8mm >/dev/null
 # The fallback knows no affinity mask, and the reference is slow when emulated.
 qemu-aarch64 -cpu max "$OUT/tests" --gtest_brief=1 --gtest_filter='-ThreadCount.*:*/reference'

@@ -24,6 +24,7 @@ jobs:
       matrix:
         command:
           - bash .ci/run
+          - make test-arm
           - make test-debug
           - make test-packages
           - make test-scaling
@@ -43,5 +44,5 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: brew install bash boost cli11 cmake fmt ninja nlohmann-json openssl pcre2 pkgconf tmux tomlplusplus utf8proc
+      - run: brew install bash boost cli11 cmake fmt hwloc ninja nlohmann-json openssl pcre2 pkgconf tmux tomlplusplus utf8proc
       - run: make ${{ matrix.target }}

@@ -120,6 +120,21 @@ std::int64_t limit_headroom(const fs::path& root, std::initializer_list<std::str
   return *limit - std::min(used, *limit);
 }
 
+/// Two hardware threads of one core share its arithmetic units, so they count once.
+std::int64_t allowed_cores(const fs::path& root) {
+  std::set<std::string> cores;
+  for (const int cpu : allowed_cpus()) {
+    const std::vector<std::string> siblings = words_in(
+        root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
+    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings.front());
+  }
+  return static_cast<std::int64_t>(cores.size());
+}
+
+std::size_t page_bytes() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
+
+}  // namespace
+
 std::vector<int> allowed_cpus() {
   std::vector<int> cpus;
 #ifdef __linux__
@@ -135,21 +150,6 @@ std::vector<int> allowed_cpus() {
   for (int cpu = 0; cpu < count; ++cpu) cpus.push_back(cpu);
   return cpus;
 }
-
-/// Two hardware threads of one core share its arithmetic units, so they count once.
-std::int64_t allowed_cores(const fs::path& root) {
-  std::set<std::string> cores;
-  for (const int cpu : allowed_cpus()) {
-    const std::vector<std::string> siblings = words_in(
-        root / fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", cpu));
-    cores.insert(siblings.empty() ? std::to_string(cpu) : siblings.front());
-  }
-  return static_cast<std::int64_t>(cores.size());
-}
-
-std::size_t page_bytes() { return static_cast<std::size_t>(::sysconf(_SC_PAGESIZE)); }
-
-}  // namespace
 
 int default_thread_count(const fs::path& root) {
   std::int64_t threads = allowed_cores(root);
@@ -179,6 +179,16 @@ bool has_arm_dot_product() {
 #if defined(__linux__) && defined(__aarch64__)
   return (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #elif defined(__ARM_FEATURE_DOTPROD)
+  return true;
+#else
+  return false;
+#endif
+}
+
+bool has_arm_matrix_product() {
+#if defined(__linux__) && defined(__aarch64__)
+  return (::getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+#elif defined(__ARM_FEATURE_MATMUL_INT8)
   return true;
 #else
   return false;

@@ -2,10 +2,14 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <vector>
 
 // What Paceline asks of the operating system beyond POSIX.
 
 namespace paceline {
+
+/// The calling thread's affinity.
+std::vector<int> allowed_cpus();
 
 /// The least of the physical cores, the affinity mask and the cgroup's CPU quota; at least 1.
 /// `root` is where /sys and /proc are looked for.
@@ -19,6 +23,8 @@ std::size_t available_addresses(const std::filesystem::path& root = "/");
 
 /// Whether this is an Arm processor with the sdot instruction.
 bool has_arm_dot_product();
+/// The same for smmla.
+bool has_arm_matrix_product();
 
 inline constexpr std::size_t kHugePageBytes = std::size_t{2} << 20;
 

@@ -116,9 +116,9 @@ constexpr OptionRow<EngineOptions> kEngineTable[] = {
       .type = OptionType::text,
       .default_text = "the best present",
       .help = "the instruction set",
-      .details =
-          "From the best: `amx`, `avx512` (with VNNI), `avxvnni`, `avx512bw`, `avx2`, `neon` and "
-          "`reference`.",
+      .details = "From the best: `amx`, `avx512` (with VNNI), `avxvnni`, `avx512bw`, `avx2`, "
+                 "`i8mm`, `neon` and "
+                 "`reference`.",
       .topic = "speed"}},
     {member<&EngineOptions::chat_template>(),
      {.name = "chat_template",

@@ -1,1 +1,1 @@
-paceline_test(base paceline_base)
+paceline_test(base paceline_base PkgConfig::hwloc)

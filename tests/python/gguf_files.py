@@ -99,6 +99,7 @@ FAMILIES = {
     "gemma3_text": Family("gemma3", (add_one_to_norms,)),
     "granite": Family("granite", (interleave_heads,)),
     "granitemoe": Family("granitemoe", (interleave_heads, split_stacked_experts)),
+    "olmo2": Family("olmo2"),
     "smollm3": Family("smollm3", (interleave_heads,)),
 }
 

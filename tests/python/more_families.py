@@ -210,7 +210,6 @@ gguf_files.FAMILIES |= {
     "granitemoehybrid": Family("granitehybrid", _MAMBA_STEPS, _mamba_settings),
     "nemotron_h": Family("nemotron_h_moe", _MAMBA_STEPS, _mamba_settings),
     "ministral3": Family("mistral3", (interleave_heads,), _ministral_settings),
-    "olmo2": Family("olmo2"),
     "olmo3": Family("olmo2"),
     "glm4_moe_lite": Family("deepseek2", (_to_gguf_forms, _split_latent_heads), _glm_settings),
 }

@@ -87,7 +87,7 @@ def test_a_wrong_drafter_with_a_short_context_changes_nothing(
 
 @pytest.mark.may_skip
 @pytest.mark.parametrize(
-    "isa", ["amx", "avx512", "avxvnni", "avx512bw", "avx2", "neon", "reference"]
+    "isa", ["amx", "avx512", "avxvnni", "avx512bw", "avx2", "i8mm", "neon", "reference"]
 )
 def test_bits_ignore_the_instruction_set(paceline, tiny_llama, precision, alone, isa):
     if run(paceline, "generate", tiny_llama, "a", "--max-tokens", 1, "--isa", isa).returncode == 2:

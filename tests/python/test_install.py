@@ -104,7 +104,8 @@ def test_configuring_names_all_the_packages_that_are_missing(tmp_path):
     hidden = os.environ | {"PKG_CONFIG_LIBDIR": str(tmp_path), "PKG_CONFIG_PATH": ""}
     done = run("cmake", "-S", REPOSITORY, "-B", tmp_path, "-G", "Ninja", *flags, env=hidden)
     assert done.returncode == 1
-    assert "apt-get install libfmt-dev libpcre2-dev libutf8proc-dev\n" in done.stderr
+    missing = "libfmt-dev libpcre2-dev libutf8proc-dev libhwloc-dev libedit-dev libtomlplusplus-dev"
+    assert f"apt-get install {missing}" in " ".join(done.stderr.split())
 
 
 def test_make_run_prints_each_example_with_its_answer(paceline, tiny_llama, tmp_path):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from huggingface_hub import snapshot_download
+from huggingface_hub import hf_hub_download
 from transformers import AutoTokenizer
 
-from commands import run_batch
+from commands import run, run_batch
 from gguf_files import Type, from_folder, quantised_to
 from oracle import oracle_logprobs
 
@@ -16,12 +16,20 @@ pytestmark = pytest.mark.published
 TEXT = Path(__file__).resolve().parents[2] / "bench" / "accuracy.txt"
 
 
-def test_granite_moe_from_safetensors_and_from_gguf(paceline, tmp_path):
-    folder = Path(snapshot_download("ibm-granite/granite-3.1-1b-a400m-instruct"))
+@pytest.mark.parametrize(
+    ("name", "pre"),
+    [
+        ("ibm-granite/granite-3.1-1b-a400m-instruct", "refact"),
+        ("allenai/OLMo-2-0425-1B-Instruct", "dbrx"),
+    ],
+)
+def test_from_safetensors_and_from_gguf(paceline, tmp_path, name, pre):
+    assert run(paceline, "pull", name, timeout=3600).returncode == 0
+    folder = Path(hf_hub_download(name, "config.json")).parent
     tokens = AutoTokenizer.from_pretrained(folder).encode(TEXT.read_text())[:300]
     expected = oracle_logprobs(folder, tokens)
     # Its weights are bf16, so this file holds them exactly.
-    gguf = from_folder(folder, quantised_to(Type.BF16), "refact").write(tmp_path / "model.gguf")
+    gguf = from_folder(folder, quantised_to(Type.BF16), pre).write(tmp_path / "model.gguf")
     request = {"prompt": tokens, "echo": True, "logprobs": 0, "max_tokens": 0}
     for model in (folder, gguf):
         (line,), _ = run_batch(paceline, model, [request], "--weights", "f32", "--kv-type", "f32")

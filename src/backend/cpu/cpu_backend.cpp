@@ -63,6 +63,7 @@ class CpuBackend final : public Backend {
   std::unique_ptr<Matrix> load_matrix(std::span<const TensorView> tensors, Fusion fusion,
                                       WeightType type) override {
     const DefaultFloatMode float_mode;
+    const Binding binding = threads_.join();
     return std::make_unique<CpuMatrix>(tensors, fusion, type, isa_.kernels, threads_, arena_);
   }
   std::unique_ptr<LowRank> load_low_rank(const Matrix& base,
@@ -103,6 +104,7 @@ class CpuBackend final : public Backend {
   void run(Pass& pass, const Batch& batch, const Picks& picks,
            FunctionRef<void()> operations) override {
     const DefaultFloatMode float_mode;
+    const Binding binding = threads_.join();
     static_cast<CpuPass&>(pass).batch = &batch;
     static_cast<CpuPass&>(pass).picks = &static_cast<const CpuPicks&>(picks);
     operations();

@@ -60,6 +60,7 @@ constexpr IsaEntry kIsas[] = {
     {"avx2", [] { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); },
      avx2_kernels},
 #elif defined(__aarch64__)
+    {"i8mm", [] { return has_arm_dot_product() && has_arm_matrix_product(); }, i8mm_kernels},
     {"neon", has_arm_dot_product, neon_kernels},
 #endif
     {"reference", [] { return true; }, reference_kernels},

@@ -26,5 +26,6 @@ Kernels avx512bw_kernels();
 Kernels avx512_kernels();
 Kernels amx_kernels();
 Kernels neon_kernels();
+Kernels i8mm_kernels();
 
 }  // namespace paceline::cpu

@@ -38,7 +38,9 @@ bool soon(Condition holds) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(threads > 0 ? threads : default_thread_count()) {
+ThreadPool::ThreadPool(int threads)
+    : shares_(threads > 0 ? threads : default_thread_count()), places_(place_threads(size())) {
+  places_.resize(size());
   try {
     for (int thread = 1; thread < size(); ++thread) {
       workers_.emplace_back(&ThreadPool::serve, this, thread);
@@ -81,6 +83,7 @@ void ThreadPool::run(int count, Task task) {
 
 void ThreadPool::serve(int thread) {
   const DefaultFloatMode float_mode;
+  const Binding binding(places_[thread]);
   std::uint32_t seen = 0;
   while (true) {
     if (!soon([&] { return generation_ != seen; })) generation_.wait(seen);

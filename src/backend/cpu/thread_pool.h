@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "base/placement.h"
 
 namespace paceline::cpu {
 
@@ -14,6 +15,9 @@ namespace paceline::cpu {
 /// Each thread starts on a contiguous share of the tasks, so that it reads weights as one stream,
 /// and then takes from the far end of the others' shares. A job ends when its tasks have, so a
 /// worker that the system has paused holds up nothing but the task in its hands.
+///
+/// Weights are packed by the same shares, and a page goes to the NUMA node that first writes it. So
+/// a thread that stays on its node reads mostly what lies there.
 class ThreadPool {
  public:
   using Task = FunctionRef<void(int task, int thread)>;
@@ -25,6 +29,9 @@ class ThreadPool {
   ~ThreadPool();
 
   int size() const { return static_cast<int>(shares_.size()); }
+
+  /// Makes the caller, which takes the first share, run where that share belongs.
+  [[nodiscard]] Binding join() const { return Binding(places_.front()); }
 
   /// Returns once tasks 0 to `count` - 1 have run. A task must not throw.
   void run(int count, Task task);
@@ -45,6 +52,7 @@ class ThreadPool {
   void stop();
 
   std::vector<Share> shares_;
+  std::vector<Cpus> places_;
   alignas(kCacheLine) std::atomic<std::uint32_t> generation_ = 0;
   std::atomic<bool> stopping_ = false;
   const Task* task_ = nullptr;

@@ -2,8 +2,8 @@
 
 #include "backend/cpu/amx/tiles.h"
 #include "backend/cpu/avx512/simd.h"
-#include "backend/cpu/generic/block_matrix.h"
-#include "backend/cpu/generic/span_matrix.h"
+#include "backend/cpu/generic/byte_inputs.h"
+#include "backend/cpu/generic/signed_stretch.h"
 
 // Products of many rows. The tiles make each run's sums, which are the same exact integers that the
 // vectors would make, and those are scaled and added up in the same order. So the bits are the
@@ -13,17 +13,6 @@ namespace paceline::cpu::amx {
 
 using avx512::Floats;
 using avx512::Ints;
-
-inline constexpr int kStretchBlocks = 8;
-using Stretch = UnpackedBlocks<kStretchBlocks>;
-
-/// Tiles take signed codes, which need no offset.
-template <int kBias>
-struct WithoutBias {
-  static Ints of(Ints codes) {
-    return {_mm512_sub_epi8(codes.lanes, _mm512_set1_epi8(static_cast<char>(kBias)))};
-  }
-};
 
 /// The inputs of q8 and q4: a span is one run.
 struct SpanRuns {
@@ -182,10 +171,6 @@ class StretchProduct {
   }
 };
 
-/// `unpack` fills a stretch with some blocks of the panel, and returns the bytes that it read.
-using Unpack = std::span<const std::byte>(const ProductJob& job, int first, int blocks,
-                                          Stretch& stretch);
-
 template <class Runs>
 void multiply_by_tiles(const ProductJob& job, Unpack* unpack) {
   constexpr std::size_t kLead = 8192;
@@ -200,40 +185,6 @@ void multiply_by_tiles(const ProductJob& job, Unpack* unpack) {
     StretchProduct<Runs>::run(job, first, blocks, stretch, ahead, totals);
   }
   for (int row = 0; row < job.rows; ++row) finish_row<Floats>(job, row, totals[row]);
-}
-
-template <int kBits>
-std::span<const std::byte> unpack_spans(const ProductJob& job, int first, int blocks,
-                                        Stretch& stretch) {
-  using Layout = SpanLayout<kBits>;
-  using Grids = typename SpanMatrix<Floats, avx512::VnniQuads, kBits>::Grids;
-  const std::byte* const start = job.panel + Layout::panel_bytes(first);
-  for (int block = 0; block < blocks; ++block) {
-    const std::byte* const span = start + block / kSpanBlocks * Layout::kBytes;
-    const int own = block % kSpanBlocks;
-    for (int column = 0; column < kPanelWidth; column += kLanes) {
-      if (own == 0)
-        load_bf16<Floats>(span + 2 * column).store(stretch.scales[block / kSpanBlocks] + column);
-      const Grids grids = Grids::load(span + Layout::kGrids + own * kPanelWidth + column);
-      const std::byte* const codes = span + Layout::kCodes + own * Layout::kBlockBytes + 4 * column;
-      PACELINE_UNROLL
-      for (int step = 0; step < BlockLayout::kSteps; ++step) {
-        const Ints stored = load_codes<Ints, kBits>(codes, step);
-        WithoutBias<InputBlock::kBias>::of(kBits == 4 ? grids.bytes_for(stored) : stored)
-            .store(stretch.codes[block][step] + 4 * column);
-      }
-    }
-  }
-  return {start, Layout::panel_bytes(blocks)};
-}
-
-template <ElementType kType>
-std::span<const std::byte> unpack_blocks(const ProductJob& job, int first, int blocks,
-                                         Stretch& stretch) {
-  BlockReader<Floats, kType> reader(job.panel, job.blocks, 0, first);
-  const std::byte* const start = reader.place();
-  stretch.fill<WithoutBias<format_of(kType).bias>>(reader, blocks);
-  return {start, reader.place()};
 }
 
 template <class Runs, Unpack* kUnpack>

@@ -37,6 +37,9 @@ inline Ints operator&(Ints a, Ints b) { return {_mm512_and_si512(a.lanes, b.lane
 inline Ints operator|(Ints a, Ints b) { return {_mm512_or_si512(a.lanes, b.lanes)}; }
 inline Ints operator<<(Ints a, int count) { return {_mm512_slli_epi32(a.lanes, count)}; }
 inline Ints operator>>(Ints a, int count) { return {_mm512_srli_epi32(a.lanes, count)}; }
+inline Ints subtract_from_bytes(Ints a, int b) {
+  return {_mm512_sub_epi8(a.lanes, _mm512_set1_epi8(static_cast<char>(b)))};
+}
 inline Ints multiply_halves(Ints a, Ints b) { return {_mm512_mullo_epi16(a.lanes, b.lanes)}; }
 inline Ints max(Ints a, Ints b) { return {_mm512_max_epu32(a.lanes, b.lanes)}; }
 inline std::uint32_t largest(Ints x) { return _mm512_reduce_max_epu32(x.lanes); }

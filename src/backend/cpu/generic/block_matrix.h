@@ -127,12 +127,12 @@ struct BlockMatrix : ByteInputs<F> {
   static void multiply_unpacked(const ProductJob& job) {
     using Product = BlockProduct<F, Quads, UnpackedReader<F, Reader::kKind>>;
     const int rows = round_up(job.rows, F::kRegisterRows);
-    VectorStretch stretch;
+    Stretch stretch;
     alignas(64) float sums[kProductRows][kPanelWidth];
     start_rows<F>(job, 0, rows, sums);
     Reader reader(job.panel, job.blocks, 0);
-    for (int block = 0; block < job.blocks; block += CodedBlock::kGroup) {
-      const int blocks = std::min(CodedBlock::kGroup, job.blocks - block);
+    for (int block = 0; block < job.blocks; block += kStretchBlocks) {
+      const int blocks = std::min(kStretchBlocks, job.blocks - block);
       Lookahead lookahead(reader.place(), blocks * Reader::kLayout.size, rows * kPanelVectors);
       stretch.fill<Unchanged>(reader, blocks);
       for (int row = 0; row < rows; row += F::kRegisterRows) {

@@ -205,12 +205,12 @@ struct SpanMatrix : SpanColumn<F, kBits> {
 template <class Stored, class Q8>
 void multiply_by_stretches(const ProductJob& job) {
   using F = typename Q8::Floats;
-  constexpr int kStretchBlocks = 4 * kSpanBlocks;
-  alignas(64) std::byte expanded[SpanLayout<8>::panel_bytes(kStretchBlocks)];
+  constexpr int kLongStretch = 4 * kSpanBlocks;
+  alignas(64) std::byte expanded[SpanLayout<8>::panel_bytes(kLongStretch)];
   alignas(64) float sums[kProductRows][kPanelWidth];
   start_rows<F>(job, 0, job.rows, sums);
-  for (int block = 0; block < job.blocks; block += kStretchBlocks) {
-    const int blocks = std::min(kStretchBlocks, job.blocks - block);
+  for (int block = 0; block < job.blocks; block += kLongStretch) {
+    const int blocks = std::min(kLongStretch, job.blocks - block);
     const std::byte* stretch = job.panel + Stored::panel_bytes(block);
     Lookahead lookahead(stretch, Stored::panel_bytes(blocks), job.rows * kPanelVectors);
     if constexpr (!std::is_same_v<Stored, Q8>) {

@@ -4,14 +4,16 @@
 
 namespace paceline::cpu {
 
+/// So that a stretch fits any first-level cache.
+inline constexpr int kStretchBlocks = CodedBlock::kGroup;
+
 /// A stretch of a panel with a byte for each code and a float for each scale, so that many rows
 /// share the work of unpacking it.
-template <int kBlocks>
-struct alignas(64) UnpackedBlocks {
-  std::byte codes[kBlocks][BlockLayout::kSteps][BlockLayout::kStepBytes];
+struct alignas(64) Stretch {
+  std::byte codes[kStretchBlocks][BlockLayout::kSteps][BlockLayout::kStepBytes];
   // For each run.
-  float scales[2 * kBlocks][kPanelWidth];
-  float minima[2 * kBlocks][kPanelWidth];
+  float scales[2 * kStretchBlocks][kPanelWidth];
+  float minima[2 * kStretchBlocks][kPanelWidth];
 
   /// Takes the reader's next `count` blocks. `Change::of` may change each vector of codes.
   template <class Change, class Reader>
@@ -35,10 +37,7 @@ struct alignas(64) UnpackedBlocks {
   }
 };
 
-/// It fits any first-level cache.
-using VectorStretch = UnpackedBlocks<CodedBlock::kGroup>;
-
-/// Reads a VectorStretch as BlockReader does a panel.
+/// Reads a Stretch as BlockReader does a panel.
 template <class F, BlockKind kBlockKind>
 class UnpackedReader {
  public:
@@ -47,7 +46,7 @@ class UnpackedReader {
   static constexpr int kLines = 8;
 
   UnpackedReader(const std::byte* stretch, int /*blocks*/, int column)
-      : stretch_(reinterpret_cast<const VectorStretch*>(stretch)), column_(column) {}
+      : stretch_(reinterpret_cast<const Stretch*>(stretch)), column_(column) {}
 
   void next() { ++index_; }
 
@@ -62,7 +61,7 @@ class UnpackedReader {
   }
 
  private:
-  const VectorStretch* stretch_;
+  const Stretch* stretch_;
   std::size_t column_;
   std::size_t index_ = 0;
 };

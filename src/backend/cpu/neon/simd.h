@@ -106,6 +106,10 @@ inline Ints look_up(const std::uint8_t* table, Ints indices) {
       vreinterpretq_u32_u8(vqtbl1q_u8(vld1q_u8(table), vreinterpretq_u8_u32(indices.parts[i]))));
 }
 
+inline Ints subtract_from_bytes(Ints a, int b) {
+  return PACELINE_EACH(vreinterpretq_u32_u8(vreinterpretq_u8_u32(a.parts[i]) - vdupq_n_u8(b)));
+}
+
 inline Ints look_up_words(const std::uint32_t* table, Ints indices) {
   std::uint32_t words[kLanes];
   indices.store(words);
@@ -129,7 +133,7 @@ struct Quads {
 
   /// As assembly, so that the compiler may use nothing else beyond ARMv8.0.
   static uint32x4_t add(uint32x4_t total, uint32x4_t bytes, uint32x4_t inputs) {
-    asm(".arch armv8.2-a+dotprod\nsdot %0.4s, %1.16b, %2.16b"
+    asm(".arch armv8.2-a+dotprod+i8mm\nsdot %0.4s, %1.16b, %2.16b"
         : "+w"(total)
         : "w"(bytes), "w"(inputs));
     return total;
