@@ -6,6 +6,21 @@
 #include "base/half.h"
 
 namespace paceline {
+namespace {
+
+/// In runs of a fixed length, which the compiler makes vectors of. Every token of every prompt
+/// comes this way on one thread, whether or not a head ever reads it.
+template <auto kConvert, class From, class To>
+void convert_features(const From* __restrict from, std::size_t count, To* __restrict to) {
+  constexpr std::size_t kRun = 16;
+  std::size_t done = 0;
+  for (; done + kRun <= count; done += kRun) {
+    for (std::size_t i = 0; i < kRun; ++i) to[done + i] = kConvert(from[done + i]);
+  }
+  for (; done < count; ++done) to[done] = kConvert(from[done]);
+}
+
+}  // namespace
 
 FeatureStore::FeatureStore(std::vector<int> layers, int hidden_size, bool every_output)
     : layers_(std::move(layers)),
@@ -21,11 +36,11 @@ std::uint16_t* FeatureStore::at(Slot slot) const {
 }
 
 void FeatureStore::write(Slot slot, int part, std::span<const float> values) {
-  std::ranges::transform(values, at(slot) + part * values.size(), float_to_bf16);
+  convert_features<float_to_bf16>(values.data(), values.size(), at(slot) + part * values.size());
 }
 
 void FeatureStore::read(Slot slot, std::span<float> values) const {
-  std::transform(at(slot), at(slot + 1), values.begin(), bf16_to_float);
+  convert_features<bf16_to_float>(at(slot), width_, values.data());
 }
 
 void FeatureStore::edit(const CacheEdits& edits) {
