@@ -7,8 +7,8 @@ the same drift of the machine. `--drafts none` adds a second plain side, which s
 left. Every side must give the plain side's tokens.
 
 A cell has the tokens that a request gains in a step, and the speed-up over the whole time, prompts
-included. With one request at once, the speed-up of the time after each first token follows. No
-round reuses another's prefixes or remembered text.
+included. In brackets is the speed-up of the time from a request's first token to its last, summed
+over the requests. No round reuses another's prefixes or remembered text.
 
 The drafter `wrong:FOLDER` is that model with its logits negated: as dear as it, and never right.
 """
@@ -58,30 +58,34 @@ class Side:
     ) -> None:
         self.engine = engine
         self.waiting = deque(enumerate(lines))
+        self.running: set[str] = set()
         self.at_once = at_once
         self.params = params
         self.run = Run()
         self.answers: dict[str, list[int]] = {}
 
     def is_done(self) -> bool:
-        return not self.waiting and not self.engine.has_unfinished_requests()
+        return not self.waiting and not self.running
 
     def step(self) -> None:
-        while self.waiting and self.engine.get_num_unfinished_requests() < self.at_once:
+        while self.waiting and len(self.running) < self.at_once:
             number, line = self.waiting.popleft()
             prompt = line.get("prompt") or line["messages"]
             self.engine.add_request(str(number), prompt, self.params)
             self.answers[str(number)] = []
-        is_decoding = all(self.answers.values())
+            self.running.add(str(number))
+        streams = sum(bool(self.answers[number]) for number in self.running)
         start = time.perf_counter()
         outputs = self.engine.step()
         seconds = time.perf_counter() - start
         self.run.seconds += seconds
-        self.run.decoding_seconds += seconds * is_decoding
+        self.run.decoding_seconds += seconds * streams
         for output in outputs:
             tokens = list(output.outputs[0].token_ids)
             self.run.tokens += len(tokens) - len(self.answers[output.request_id])
             self.answers[output.request_id] = tokens
+            if output.finished:
+                self.running.remove(output.request_id)
             if output.finished and output.metrics:
                 self.run.accepted += output.metrics.accepted_draft_tokens
 
@@ -106,7 +110,7 @@ def table_row(at_once: int, task: str, rounds: list[list[Run]]) -> str:
         total = sum((own for _, own in pairs), Run())
         whole = statistics.median(plain.seconds / own.seconds for plain, own in pairs)
         cells.append(f"{total.tokens / (total.tokens - total.accepted):.2f}, {whole:.2f}x")
-        if at_once == 1 and all(own.decoding_seconds for _, own in pairs):
+        if all(own.decoding_seconds for _, own in pairs):
             ratios = (plain.decoding_seconds / own.decoding_seconds for plain, own in pairs)
             cells[-1] += f" ({statistics.median(ratios):.2f}x)"
     return f"| {' | '.join(cells)} |"
