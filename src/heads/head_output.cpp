@@ -1,13 +1,13 @@
 #include "heads/head_output.h"
 
 #include <algorithm>
-#include <ranges>
 
 namespace paceline {
 namespace {
 
 bool are_the_first_ids(std::span<const TokenId> tokens) {
-  return std::ranges::equal(tokens, std::views::iota(0, static_cast<TokenId>(tokens.size())));
+  TokenId next = 0;
+  return std::ranges::all_of(tokens, [&](TokenId token) { return token == next++; });
 }
 
 std::optional<TensorView> own_lm_head(const HeadParts& parts, int width) {

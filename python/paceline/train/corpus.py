@@ -45,6 +45,7 @@ class Corpus:
         self.prompts_used = 0
         self.size = 0
         self._shards = 0
+        self._is_held_out: dict[tuple[int, ...], bool] = {}
         self._claim({"model": model, "prompts": prompts})
         while self._next_shard().exists():
             self._load_shard()
@@ -54,7 +55,7 @@ class Corpus:
 
     def add(self, texts: Sequence[Text], seconds: float, prompts_used: int) -> None:
         """No prompt is ever both trained on and held out."""
-        sides = {text.prompt(): text.held_out for text in self.training + self.held_out}
+        sides = self._is_held_out
         texts = [t for t in texts if sides.setdefault(t.prompt(), t.held_out) == t.held_out]
         if not texts:
             self.seconds, self.prompts_used = self.seconds + seconds, prompts_used
@@ -99,6 +100,7 @@ class Corpus:
             tokens, states = (shard[name][start : start + length] for name in ("tokens", "states"))
             text = Text(tokens, states, own_start, answer_start, bool(held_out))
             (self.held_out if held_out else self.training).append(text)
+            self._is_held_out[text.prompt()] = text.held_out
             start += length
         self.seconds += shard["seconds"].item()
         self.prompts_used = shard["prompts_used"].item()

@@ -52,7 +52,7 @@ class Prompts:
         """This place of an endless sequence. Prompts that are not held out may come again."""
         if not self._given:
             task = self._tasks.draw(number)
-            # At a character a token or more, this fits any context.
+            # Cut to what is likely to fit, in characters. The end holds the question.
             text = task.text[-self._longest * (1 if self._longest < LONGEST_PROMPT else 3) :]
             return Question(self._fields(user_message(text)), _is_held_out(number), task=task)
         is_new = number < len(self._given)
