@@ -111,7 +111,7 @@ def main() -> None:
         if usual == Type.F32:
             writer.add_tensor(name, random_floats(name, sides, rng))
             continue
-        kind = Type[options.type] if options.type else usual
+        kind = getattr(Type, options.type) if options.type else usual
         # As in a trained model, a token outweighs what all tokens have in common. So rows differ
         # in their experts.
         size = 1 if name == "token_embd.weight" else sides[-1] ** -0.5

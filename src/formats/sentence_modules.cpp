@@ -43,9 +43,9 @@ class PoolingCheckpoint final : public Checkpoint {
     return std::nullopt;
   }
 
-  void require_intact() const override {
-    own_->require_intact();
-    for (const auto& [folder, module] : modules_) module->require_intact();
+  void for_each_file(FunctionRef<void(const MappedFile&)> visit) const override {
+    own_->for_each_file(visit);
+    for (const auto& [folder, module] : modules_) module->for_each_file(visit);
   }
 
  private:
