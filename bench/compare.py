@@ -24,9 +24,10 @@ SETTLE_SECONDS = 0.3
 
 # The table of docs/performance.md.
 PUBLISHED = [
-    "--streams 1 4 8 16 --prompts 512 4096",
-    "--weights q4 --streams 1 8 --prompts 512",
-    "--model HuggingFaceTB/SmolLM2-360M-Instruct --streams 1 8 --prompts 4096",
+    "--model random-qwen3-30b-a3b --quant Q4_K_M --streams 1 8 --prompts 512 4096",
+    "--model random-gpt-oss-20b --quant MXFP4 --streams 1 8 --prompts 512",
+    "--model random-qwen3.5-9b --quant Q4_K_M --streams 1 8 --prompts 512",
+    "--streams 1 8 --prompts 512",
 ]
 
 

@@ -17,8 +17,16 @@ class Row:
     def speed(self, engine: str) -> float:
         return median(turn[engine] for turn in self.turns if engine in turn)
 
+    def took_part(self, engine: str) -> bool:
+        return engine in self.turns[0]
+
     def sat_out(self, engine: str) -> bool:
-        return engine not in self.turns[-1]
+        return self.took_part(engine) and engine not in self.turns[-1]
+
+    def cell(self, engine: str) -> str:
+        if not self.took_part(engine):
+            return "n/a"
+        return f"{self.speed(engine):.1f}{'†' if self.sat_out(engine) else ''}"
 
     def ratios(self) -> list[float]:
         """To the faster peer in each turn: a machine's speed drifts less within one than across."""
@@ -45,26 +53,25 @@ def markdown_table(sections: Sections, engines: list[str]) -> str:
     for heading, rows in sections.items():
         table.append([f"**{heading}**"] + [""] * (len(engines) + 1))
         for row in rows:
-            speeds = [f"{row.speed(e):.1f}{'†' if row.sat_out(e) else ''}" for e in engines]
-            table.append([row.work, *speeds, ratio_text(row)])
+            table.append([row.work, *map(row.cell, engines), ratio_text(row)])
     lines = [f"| {' | '.join(cells)} |" for cells in table]
     if any(row.sat_out(engine) for rows in sections.values() for row in rows for engine in engines):
         lines += ["", "† One turn only: it was under half the speed of the other peer."]
     return "\n".join(lines)
 
 
-def svg_bars(row: Row, engines: list[str], top: int) -> list[str]:
+def svg_bars(row: Row, colours: dict[str, str], top: int) -> list[str]:
     """A row's bars, scaled to its fastest."""
-    shapes = [f'<text x="20" y="{top + BAR * len(engines) // 2 + 3}">{row.work}</text>']
-    fastest = max(row.speed(engine) for engine in engines)
-    for index, engine in enumerate(engines):
+    shapes = [f'<text x="20" y="{top + BAR * len(colours) // 2 + 3}">{row.work}</text>']
+    fastest = max(row.speed(engine) for engine in colours)
+    for index, (engine, colour) in enumerate(colours.items()):
         y = top + BAR * index
         length = round(LONGEST_BAR * row.speed(engine) / fastest)
         label = f"{row.speed(engine):.1f}"
         if engine == OURS and row.ratios():
             label += f" ({median(row.ratios()):.2f}x)"
         size = f'width="{length}" height="{BAR - 2}"'
-        shapes.append(f'<rect x="{LEFT}" y="{y}" {size} fill="{COLOURS[index]}"/>')
+        shapes.append(f'<rect x="{LEFT}" y="{y}" {size} fill="{colour}"/>')
         shapes.append(f'<text x="{LEFT + length + 5}" y="{y + BAR - 3}">{label}</text>')
     return shapes
 
@@ -80,8 +87,9 @@ def svg_chart(sections: Sections, engines: list[str], title: str) -> str:
         shapes.append(f'<text x="10" y="{y + 14}" font-weight="bold">{escape(heading)}</text>')
         y += 22
         for row in rows:
-            shapes += svg_bars(row, engines, y)
-            y += BAR * len(engines) + 8
+            colours = {e: COLOURS[i] for i, e in enumerate(engines) if row.took_part(e)}
+            shapes += svg_bars(row, colours, y)
+            y += BAR * len(colours) + 8
     width = LEFT + LONGEST_BAR + 110
     frame = [
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {y}" '

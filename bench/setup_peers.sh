@@ -13,6 +13,7 @@ readonly LLAMA_CPP_PYTHON=0.3.38 # Its source package holds a pinned llama.cpp.
 readonly OPENVINO_GENAI=2026.4.1
 readonly QUANTS=(Q8_0 Q4_0 Q4_K_M)
 readonly DEFAULT_MODELS=(HuggingFaceTB/SmolLM2-360M-Instruct HuggingFaceTB/SmolLM2-1.7B-Instruct)
+readonly SHAPES=(qwen3-30b-a3b gpt-oss-20b qwen3.5-9b llama-8b)
 
 # step FUNCTION [MODEL] runs the function unless it has finished before.
 step() {
@@ -84,6 +85,10 @@ make_gguf_files() {
   rm "$stem-bf16.gguf"
 }
 
+make_random_model() {
+  PYTHONPATH="$PEERS/llama.cpp/gguf-py" "$BIN/python" "$(dirname "$0")/random_model.py" "$1"
+}
+
 export_to_openvino() {
   local folder
   folder=$(model_folder "$1")
@@ -96,7 +101,7 @@ export_to_openvino_int4() {
 }
 
 main() {
-  local models=("$@") model
+  local models=("$@") model shape
   ((${#models[@]})) || models=("${DEFAULT_MODELS[@]}")
   mkdir -p "$PEERS/stamps" "$PEERS/models"
   step make_venv
@@ -106,6 +111,9 @@ main() {
   step install_openvino
   for model in "${models[@]}"; do
     step make_gguf_files "$model"
+  done
+  for shape in "${SHAPES[@]}"; do
+    step make_random_model "$shape"
   done
   step build_llama_cpp_for_avx2
   for model in "${models[@]}"; do

@@ -48,6 +48,10 @@ function(paceline_precompile_headers)
     # Optimising test code takes far longer than running it.
     paceline_share_headers(test_headers
       HEADERS <gmock/gmock.h> LIBRARIES GTest::gmock OPTIONS -O0 USERS ${tests})
+    # Drivers do not use it, but need its definitions to share the header.
+    foreach(target IN LISTS tests)
+      target_link_libraries(${target} PRIVATE GTest::gmock)
+    endforeach()
   endif()
   if(PACELINE_PRECOMPILE_ALL)
     paceline_share_headers(common_headers USERS ${others})

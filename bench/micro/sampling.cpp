@@ -1,4 +1,4 @@
-// The time to draw one token from one row of 152,000 logits, on one thread.
+// The time to draw one token from one row of 248,320 logits, on one thread.
 
 #include <benchmark/benchmark.h>
 
@@ -11,7 +11,7 @@
 namespace paceline {
 namespace {
 
-constexpr int kVocabulary = 152'000;
+constexpr int kVocabulary = 248'320;
 constexpr int kRows = 16;
 
 /// Like a language model's: probabilities fall as a power of the rank, and ranks lie in no order.
@@ -37,6 +37,20 @@ void drawing(benchmark::State& state, Draw draw) {
   }
 }
 
+/// An agent's request: 500 tokens have penalties, and it is inside a string of a schema.
+void drawing_with_everything(benchmark::State& state) {
+  std::vector<LogitEdit> edits(500);
+  for (int i = 0; i < std::ssize(edits); ++i)
+    edits[i] = {.token = 400 * i, .penalty = 0.5F, .repeated = true};
+  const std::vector<std::uint64_t> allowed(kVocabulary / 64, ~std::uint64_t{0x100});
+  Draw draw{.filter = {.temperature = 1, .top_p = 0.95F}};
+  draw.edits = edits;
+  draw.allowed = allowed;
+  draw.repetition_penalty = 1.1F;
+  drawing(state, draw);
+}
+
+BENCHMARK(drawing_with_everything);
 BENCHMARK_CAPTURE(drawing, greedy, Draw{});
 BENCHMARK_CAPTURE(drawing, greedy_top_5_logprobs, Draw{.want_logprobs = true, .top_count = 5});
 BENCHMARK_CAPTURE(drawing, top_k_top_p,

@@ -72,7 +72,7 @@ class EngineArgs:
     If None: the usable cores."""
     isa: str | None = None
     """The instruction set. From the best: `amx`, `avx512` (with VNNI), `avxvnni`, `avx512bw`,
-    `avx2`, `neon` and `reference`. If None: the best present."""
+    `avx2`, `i8mm`, `neon` and `reference`. If None: the best present."""
     chat_template: str | None = None
     """The Jinja template for chats. If None: the model's."""
     seed: int | None = None

@@ -5,7 +5,8 @@
 
 #include "paceline/engine.h"
 
-// This room times the engine's insides, so it stands behind the wall. This header is its only door.
+// This room times the engine's insides, so it stands behind the wall. The command sees only this
+// header.
 
 namespace paceline::bench {
 

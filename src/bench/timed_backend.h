@@ -53,6 +53,16 @@ class TimedBackend final : public Backend {
     inner_.run_delta_rule(pass, rule);
     times_.attention += stopwatch.seconds();
   }
+  void run_selective_scan(Pass& pass, const SelectiveScan& scan) override {
+    const Stopwatch stopwatch;
+    inner_.run_selective_scan(pass, scan);
+    times_.attention += stopwatch.seconds();
+  }
+  void project_heads(Pass& pass, const HeadProjection& projection) override {
+    const Stopwatch stopwatch;
+    inner_.project_heads(pass, projection);
+    times_.layers += stopwatch.seconds();
+  }
   void draw(const Rows& logits, std::span<const Draw> draws, Picks& picks) override {
     const Stopwatch stopwatch;
     inner_.draw(logits, draws, picks);
@@ -105,6 +115,12 @@ class TimedBackend final : public Backend {
   }
   void scale(Pass& pass, const Scaling& scaling) override { inner_.scale(pass, scaling); }
   void gate(Pass& pass, const Gating& gating) override { inner_.gate(pass, gating); }
+  void store_kv(Pass& pass, const KvWrite& write) override { inner_.store_kv(pass, write); }
+  void look_up(Pass& pass, const Lookup& lookup) override { inner_.look_up(pass, lookup); }
+  void norm_heads(Pass& pass, const HeadNorm& norm) override { inner_.norm_heads(pass, norm); }
+  void soft_cap(Pass& pass, Rows& rows, int count, float limit) override {
+    inner_.soft_cap(pass, rows, count, limit);
+  }
   void copy_columns(Pass& pass, const ColumnCopy& copy) override {
     inner_.copy_columns(pass, copy);
   }

@@ -118,7 +118,7 @@ std::vector<std::unique_ptr<LowRank>> load_low_ranks(Backend& backend, const Wei
     low_ranks[index] =
         backend.load_low_rank(*weights.matrices[index].front(), join(*layout, adapter));
   }
-  adapter.tensors->require_intact();
+  adapter.tensors->mapping().require_intact();
   return low_ranks;
 }
 

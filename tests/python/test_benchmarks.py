@@ -15,7 +15,8 @@ from commands import run
 from compare import without_distant_peers
 from engines import BENCH
 from report import Row, markdown_table, svg_chart
-from tiny_models import make_tiny_llama
+from test_families import CASES
+from tiny_models import make_tiny_llama, make_tiny_model, tiny_config
 from work import TOKEN_IDS, Work
 
 NAMES = ["Paceline", "slow", "fast"]
@@ -39,6 +40,13 @@ def test_the_ratio_is_the_median_of_each_turns_own():
 def test_the_chart_shows_the_tables_figures():
     chart = ElementTree.fromstring(svg_chart({"<small>": [ROW], "large": [ROW]}, NAMES, "a & b"))
     assert {"a & b", "<small>", "large", "30.0 (2.00x)", "4.0", "20.0"} <= set(chart.itertext())
+
+
+def test_an_engine_that_cannot_run_a_model_has_no_figure_and_no_bar():
+    sections = {"GGUF": [Row("1 stream", [{"Paceline": 3.0, "b": 2.0}])]}
+    engines = ["Paceline", "a", "b"]
+    assert markdown_table(sections, engines).endswith("| 1 stream | 3.0 | n/a | 2.0 | 1.50x |")
+    assert svg_chart(sections, engines, "").count('height="10"') == 2
 
 
 def test_only_a_peer_far_behind_the_other_peer_sits_out():
@@ -135,3 +143,14 @@ def test_openvino_runs_as_many_at_once_as_the_others(monkeypatch, capsys, at_onc
     runpy.run_path(str(BENCH / "openvino_worker.py"), run_name="__main__")
     assert json.loads(capsys.readouterr().out) == work["new_tokens"]
     assert pipeline.batch_sizes == batch_sizes
+
+
+@pytest.mark.parametrize(
+    "name", ["gemma4-small", "glm-flash", "granite-h-moe", "qwen3-next", "gpt-oss"]
+)
+def test_bench_times_every_kind_of_layer(paceline, tmp_path, name):
+    model_type, settings = CASES[name]
+    config = tiny_config(model_type, max_position_embeddings=128, **settings)
+    done = run(paceline, "bench", make_tiny_model(tmp_path, config), "--threads", 1)
+    assert done.returncode == 0, done.stderr
+    assert "\n1 stream and 7 guesses " in done.stdout

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
+
+#include "backend/cpu/matrix.h"
 
 namespace paceline::cpu {
 
@@ -62,8 +65,10 @@ void ExpertMixer::project_all(const Bank& experts, Projection projection, const 
 
   groups_.clear();
   groups_.reserve(experts.size());
+  lone_tiles_.assign(row_at_place_.size(), {});
   int tiles = 0;
   int products = 0;
+  int rounded_rows = 0;
   for (std::size_t id = 0; id < experts.size(); ++id) {
     if (places_of(id) == 0) continue;
     projection.weights = experts[id].get();
@@ -72,29 +77,48 @@ void ExpertMixer::project_all(const Bank& experts, Projection projection, const 
       projection.first_bias =
           static_cast<int>(on_cpu(*projection.bias).size() / experts.size() * id);
     const int first_place = ends_[id] - projection.rows;
-    const ProjectionTasks tasks(projection, first_place, memory);
+    std::byte* const own = std::exchange(memory, memory + bytes_of(id));
+    std::byte* const tile = gather != nullptr && projection.rows == 1
+                                ? tile_for(row_at_place_[first_place], *experts[id], own)
+                                : own;
+    const ProjectionTasks tasks(projection, first_place, tile);
     groups_.push_back({first_place, projection.rows, tiles, products, tasks});
-    memory += bytes_of(id);
-    tiles += tasks.tiles();
     products += tasks.products();
+    if (tile != own) continue;
+    tiles += tasks.tiles();
+    rounded_rows += projection.rows;
   }
 
-  threads_.run(tiles, [&](int task, int /*thread*/) {
-    const Group& group = group_of(task, &Group::first_tile);
-    const int tile = task - group.first_tile;
-    const CpuRows& input = on_cpu(*projection.input);
-    const int rows = group.tasks.tile_rows();
-    const int end = std::min(group.places, (tile + 1) * rows);
-    for (int i = tile * rows; gather != nullptr && i < end; ++i) {
-      const int place = group.first_place + i;
-      std::copy_n(on_cpu(*gather).row(row_at_place_[place]), input.stride(), input.row(place));
-    }
-    group.tasks.prepare(tile);
+  const int parts =
+      std::min(tiles, divide_up(rounded_rows * on_cpu(*experts.front()).blocks(), kBlocksPerTask));
+  const auto border = [&](std::int64_t part) { return static_cast<int>(tiles * part / parts); };
+  threads_.run(parts, [&](int part, int /*thread*/) {
+    for (int tile = border(part); tile < border(part + 1); ++tile)
+      prepare(tile, on_cpu(*projection.input), gather);
   });
   threads_.run(products, [&](int task, int /*thread*/) {
     const Group& group = group_of(task, &Group::first_product);
     group.tasks.multiply(task - group.first_product);
   });
+}
+
+std::byte* ExpertMixer::tile_for(int row, const Matrix& expert, std::byte* own) {
+  LoneTile& earlier = lone_tiles_[row];
+  const MatrixKernels* const format = &on_cpu(expert).kernels();
+  if (earlier.format != format) earlier = {format, own};
+  return earlier.tile;
+}
+
+void ExpertMixer::prepare(int index, const CpuRows& input, const Rows* gather) const {
+  const Group& group = group_of(index, &Group::first_tile);
+  const int tile = index - group.first_tile;
+  const int rows = group.tasks.tile_rows();
+  const int end = std::min(group.places, (tile + 1) * rows);
+  for (int i = tile * rows; gather != nullptr && i < end; ++i) {
+    const int place = group.first_place + i;
+    std::copy_n(on_cpu(*gather).row(row_at_place_[place]), input.stride(), input.row(place));
+  }
+  group.tasks.prepare(tile);
 }
 
 const ExpertMixer::Group& ExpertMixer::group_of(int task, int Group::*first) const {

@@ -9,9 +9,6 @@
 namespace paceline::cpu {
 namespace {
 
-/// About a microsecond of preparing, which is what handing a task to another thread costs.
-constexpr int kBlocksPerTask = 256;
-
 constexpr int kProductsPerThread = 4;
 
 Epilogue epilogue_of(const Projection& projection) {

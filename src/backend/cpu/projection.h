@@ -8,6 +8,9 @@ namespace paceline::cpu {
 
 class LowRankRows;
 
+/// About a microsecond of preparing, which is what handing a task to another thread costs.
+inline constexpr int kBlocksPerTask = 256;
+
 /// A projection cut into tasks: first to round its input rows, a tile at a time, and then to
 /// multiply them by a panel at a time.
 class ProjectionTasks {

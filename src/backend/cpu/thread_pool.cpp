@@ -65,6 +65,7 @@ void ThreadPool::run(int count, Task task) {
     for (int index = 0; index < count; ++index) task(index, 0);
     return;
   }
+  if (stand_in != nullptr) return stand_in(count, task);
   task_ = &task;
   unfinished_.store(count, std::memory_order_relaxed);
   const auto border = [&](std::int64_t thread) {

@@ -22,6 +22,9 @@ class ThreadPool {
  public:
   using Task = FunctionRef<void(int task, int thread)>;
 
+  /// While this is set, it runs each job that would be shared. So a benchmark can time the tasks.
+  static inline void (*stand_in)(int count, Task task) = nullptr;
+
   /// 0 threads is default_thread_count().
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
