@@ -79,8 +79,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # Without this, Clang rejects a precompiled header that ccache has restored.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:SHELL:-Xclang -fno-pch-timestamp>")
   if(PACELINE_SANITIZE STREQUAL thread)
-    # Its operator new would clash with the one that the tests make fail.
-    add_link_options(-fno-sanitize-link-c++-runtime)
+    # Its operator new takes the place of the one that the tests make fail.
+    add_link_options(LINKER:--allow-multiple-definition)
   endif()
   if(PACELINE_SANITIZE AND NOT PACELINE_SANITIZE MATCHES "fuzzer")
     add_compile_options("-fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/cmake/sanitizer_ignorelist.txt")

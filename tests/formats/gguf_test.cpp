@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::uint64_t kHuge = std::uint64_t{1} << 63;
 constexpr std::uint32_t kU32 = 4, kText = 8, kList = 9;
-constexpr std::uint32_t kF32 = 0, kQ8 = 8, kQ2K = 10;
+constexpr std::uint32_t kF32 = 0, kQ8 = 8, kIq1S = 19;
 
 template <class T>
 std::string raw(T value) {
@@ -122,7 +122,7 @@ TEST_F(GgufTest, SizesThatOverflowOrPointOutsideAreRefused) {
 }
 
 TEST_F(GgufTest, AnUnknownTypeIsRefusedByNameOnceWeightsAreWanted) {
-  for (const auto& [type, name] : {std::pair{kQ2K, "type Q2_K"}, {999, "type number 999"}}) {
+  for (const auto& [type, name] : {std::pair{kIq1S, "type IQ1_S"}, {999, "type number 999"}}) {
     const auto path = folder.write("model.gguf", gguf_of({}, {tensor_entry("a", {256}, type, 0)}));
     EXPECT_EQ(gguf::File(path).tensors().size(), 1U);
     EXPECT_THAT(bad_model_message([&] { gguf::Parts{path}; }),

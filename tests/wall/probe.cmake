@@ -17,7 +17,7 @@ endif()
 
 # A new room is behind the wall unless it is named here.
 file(GLOB rooms RELATIVE "${SOURCES}" "${SOURCES}/*")
-list(REMOVE_ITEM rooms support options chat openai batch server cli bench)
+list(REMOVE_ITEM rooms support options chat openai batch server cli bench downloads)
 if(NOT "engine" IN_LIST rooms)
   message(FATAL_ERROR "${SOURCES} must hold the engine's rooms, but holds: ${rooms}")
 endif()
