@@ -25,7 +25,8 @@ compile reference -O1 src/backend/cpu/reference/kernels.cpp
 compile base "-O1 -U__linux__ -march=armv8.2-a+dotprod+i8mm" src/base/*.cpp \
   src/support/{files,mapped_file}.cpp
 compile backend -O1 src/backend/*.cpp src/backend/cpu/*.cpp
-compile model "-O0 -ffunction-sections" src/model/*.cpp src/model/layers/*.cpp src/formats/tensor_source.cpp
+compile model "-O0 -ffunction-sections" src/model/*.cpp src/model/layers/*.cpp \
+  src/formats/{checkpoint,tensor_source}.cpp
 compile gtest -O0 $GTEST/googletest/src/gtest{-all,_main}.cc $GTEST/googlemock/src/gmock-all.cc
 compile backend_tests -Og tests/backend/*_test.cpp
 compile model_tests -O0 tests/model/*_test.cpp tests/base/system_test.cpp
