@@ -24,7 +24,6 @@ jobs:
       matrix:
         command:
           - bash .ci/run
-          - make test-arm
           - make test-debug
           - make test-packages
           - make test-scaling

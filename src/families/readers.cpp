@@ -56,7 +56,10 @@ Outline read_outline(const Settings& settings) {
                   .vocabulary = settings.vocabulary(),
                   .hidden_size = settings.size({"hidden_size", "embedding_length"}, kMaxWidth),
                   .max_context = settings.size(kContext, kMaxTokens)};
-  const std::optional<double> epsilon = settings.number(kEpsilon, 0, 1);
+  // Nemotron-H calls its RMS norms layer norms.
+  constexpr Key kLayerEpsilon = {nullptr, "attention.layer_norm_epsilon"};
+  const std::optional<double> epsilon =
+      settings.number(settings.has(kLayerEpsilon) ? kLayerEpsilon : kEpsilon, 0, 1);
   if (is_gguf && !epsilon) settings.refuse(kEpsilon, "a number");
   outline.norm_epsilon = static_cast<float>(epsilon.value_or(1e-6));
   outline.tied_embeddings = is_gguf ? settings.gguf_shape("output.weight").empty()
@@ -166,9 +169,10 @@ void read_qwen_window(const Settings& settings, Transformer& model) {
 std::optional<LayerSet> read_pattern(const Settings& settings, const char* key, int layers) {
   const std::vector<double> flags = settings.numbers({nullptr, key});
   if (flags.empty()) return std::nullopt;
-  if (std::ssize(flags) != layers)
+  if (std::ssize(flags) < layers)
     return LayerSet{.period = settings.size({nullptr, key}, kMaxCount)};
-  std::vector<bool> left_out(flags.begin(), flags.end());
+  // Any further flags are those of spare layers.
+  std::vector<bool> left_out(flags.begin(), flags.begin() + layers);
   left_out.flip();
   return set_of(left_out);
 }

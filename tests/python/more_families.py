@@ -148,7 +148,7 @@ def _mamba_settings(config):
     if config.model_type == "nemotron_h":
         heads, size = config.mamba_num_heads, config.mamba_head_dim
         groups, state = config.n_groups, config.ssm_state_size
-        own = {"layer_norm_rms_eps": config.layer_norm_epsilon}
+        own = {"layer_norm_eps": config.layer_norm_epsilon, "layer_norm_rms_eps": None}
         own["expert_shared_feed_forward_length"] = config.moe_shared_expert_intermediate_size
         own["expert_weights_scale"] = float(config.routed_scaling_factor)
         own["expert_count"] = config.n_routed_experts * ("moe" in config.layer_types)

@@ -10,6 +10,7 @@ from engines import PEERS
 from gguf_files import Type, from_folder
 from hybrids import HYBRIDS, add_mtp
 from installed import succeed
+from more_families import GRANITE_H, LFM, NEMOTRON
 from oracle import oracle_logprobs
 from test_gguf import EXACT, FAMILIES, PROMPT, TYPE_NAMES, WIDE, logprobs, save_family
 from test_gguf_text import assert_recorded_ids
@@ -22,17 +23,37 @@ LLAMA_CPP = PEERS / "llama.cpp"
 
 # The converter knows a pre-tokenizer by a hash of published ones. The tiny tokenizer's is GPT-2's.
 CONVERT = """
-import runpy, sys
+import json, runpy, sys
 tools, *folders = sys.argv[1:]
 sys.path[:0] = [tools, tools + "/gguf-py"]
 import conversion.base
 conversion.base.TextModel.get_vocab_base_pre = lambda self, tokenizer: "gpt-2"
 import conversion.gemma
 conversion.gemma.Gemma4Model.set_vocab = conversion.base.TextModel._set_vocab_gpt2
+conversion.base.TextModel._set_vocab_glm = conversion.base.TextModel._set_vocab_gpt2
+load = conversion.base.ModelBase.load_hparams
+def as_written(folder, *more, **named):
+    config = json.loads((folder / "config.json").read_text())
+    return config if "mamba_d_head" in config else load(folder, *more, **named)
+conversion.base.ModelBase.load_hparams = staticmethod(as_written)
 for folder in folders:
     sys.argv[1:] = [folder, "--outtype", "f32", "--outfile", folder + ".gguf"]
     runpy.run_path(tools + "/convert_hf_to_gguf.py", run_name="__main__")
 """
+
+# The converter misreads the names and defaults of today's transformers, and drops LFM's factor.
+MAMBA_HEAD = {"mamba_d_head": NEMOTRON["mamba_head_dim"], "num_hidden_layers": 5}
+AS_PUBLISHED = {
+    "granite-h": {"layer_types": GRANITE_H["layer_types"]},
+    "granite-h-moe": {"layer_types": GRANITE_H["layer_types"]},
+    "nemotron-h": MAMBA_HEAD
+    | {"hybrid_override_pattern": "M-M*-", "layers_block_type": ...}
+    | {"num_experts_per_tok": ..., "n_routed_experts": ...},
+    "nemotron-h-moe": MAMBA_HEAD,
+    "lfm2-moe": {"routed_scaling_factor": 1.0, "rms_norm_eps": LFM["norm_eps"]},
+}
+# The others are made only with an importance matrix.
+QUANTISED = [name for name in TYPE_NAMES[1:-1] if not name.startswith(("IQ2", "IQ3_XXS"))]
 
 
 @pytest.fixture(scope="module")
@@ -40,9 +61,13 @@ def converted(tmp_path_factory):
     """Holds the folder NAME and the file NAME.gguf for each family, and for "wide"."""
     root = tmp_path_factory.mktemp("converted")
     cases = FAMILIES | HYBRIDS | {"wide": ("llama", WIDE)}
+    for name in ("granite-h", "granite-h-moe"):  # It writes no other size of head.
+        cases[name] = cases[name][0], cases[name][1] | {"head_dim": 12}
     folders = [save_family(root / name, *case) for name, case in cases.items()]
     for name in ("phi3", "phi3 long"):  # The converter would look for SentencePiece's own file.
         edit_json(root / name / "tokenizer_config.json", tokenizer_class="GPT2Tokenizer")
+    for name, changes in AS_PUBLISHED.items():
+        edit_json(root / name / "config.json", **changes)
     for name in HYBRIDS:  # The converter requires it.
         add_mtp(root / name)
     succeed(sys.executable, "-c", CONVERT, LLAMA_CPP, *folders)
@@ -68,12 +93,12 @@ def test_the_other_tests_lay_tensors_out_as_the_converter_does(converted, tmp_pa
         np.testing.assert_allclose(values, theirs[tensor], rtol=1e-5, err_msg=tensor)
 
 
-@pytest.mark.parametrize("name", [*TYPE_NAMES[1:-1], "Q4_K_S", "Q5_K_S"])
+@pytest.mark.parametrize("name", [*QUANTISED, "Q4_K_S", "Q5_K_S"])
 def test_each_type_from_the_quantiser(paceline, converted, tmp_path, name):
     path, model = tmp_path / "a.gguf", from_folder(converted / "wide")
     succeed(LLAMA_CPP / "build" / "bin" / "llama-quantize", converted / "wide.gguf", path, name, 1)
     tensors = gguf.GGUFReader(path).tensors
-    assert Type[name.removesuffix("_S")] in {tensor.tensor_type for tensor in tensors}
+    assert Type[name.replace("K_S", "K")] in {tensor.tensor_type for tensor in tensors}
     model.tensors = {t.name: gguf.dequantize(t.data, t.tensor_type) for t in tensors}
     expected = logprobs(paceline, model.write(tmp_path / "decoded.gguf"), *EXACT)
     assert logprobs(paceline, path, *EXACT) == pytest.approx(expected, abs=1e-5)

@@ -217,7 +217,12 @@ def check_mtp_logits(build_dir, path, model, mtp, draft="mtp"):
 def test_mtp_gives_the_logits_of_transformers(build_dir, hybrids, tmp_path, name):
     folder, model, mtp = hybrids[name]
     check_mtp_logits(build_dir, folder, model, mtp)
-    check_mtp_logits(build_dir, from_folder(folder).write(tmp_path / "model.gguf"), model, mtp)
+    # Newer files list the recurrent layers, and the list goes on to the spare one.
+    listed = from_folder(folder)
+    flags = [kind == "linear_attention" for kind in model.config.layer_types]
+    listed.keys[f"{listed.architecture}.attention.recurrent_layers"] = [*flags, False]
+    listed.keys[f"{listed.architecture}.full_attention_interval"] = None
+    check_mtp_logits(build_dir, listed.write(tmp_path / "model.gguf"), model, mtp)
 
 
 @torch.no_grad()
