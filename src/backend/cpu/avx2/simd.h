@@ -152,6 +152,17 @@ struct Quads {
     return {in_order(_mm256_add_epi16(total.low, pairs.low)),
             in_order(_mm256_add_epi16(total.high, pairs.high))};
   }
+
+  /// Two steps of codes of up to 6 bits still fit 16, so they are widened together.
+  static constexpr bool kTakesTwoSteps = kBits == 5 || kBits == 6;
+  Ints dot_with_next(Ints total, const Quads& next, const std::int8_t* inputs) const {
+    const __m256i first = _mm256_set1_epi32(word_at(inputs));
+    const __m256i second = _mm256_set1_epi32(word_at(inputs + 4));
+    return add_pairs(total, {_mm256_add_epi16(_mm256_maddubs_epi16(codes.low, first),
+                                              _mm256_maddubs_epi16(next.codes.low, second)),
+                             _mm256_add_epi16(_mm256_maddubs_epi16(codes.high, first),
+                                              _mm256_maddubs_epi16(next.codes.high, second))});
+  }
 };
 
 /// With 8 bits the bias comes off, and each weight's sign moves to the input: two products of at

@@ -19,6 +19,8 @@ struct BlockProduct {
   /// There are many formats, and half the kernels will do.
   static constexpr int kRowStep = 2;
   static constexpr int kRunSteps = BlockLayout::kSteps / kKind.runs;
+  static constexpr int kStepsAtOnce = requires { requires Quads::kTakesTwoSteps; }
+  ? 2 : 1;
 
   /// What cancels the codes' bias in one run.
   static std::int32_t offset_of(const InputBlock& inputs, int row, int run) {
@@ -55,16 +57,24 @@ struct BlockProduct {
         }
         I kept[kVectors] = {};
         PACELINE_UNROLL
-        for (int step = run * kRunSteps; step < (run + 1) * kRunSteps; ++step) {
+        for (int step = run * kRunSteps; step < (run + 1) * kRunSteps; step += kStepsAtOnce) {
           ahead.fetch_for_step<Reader::kLines>(step);
+          if constexpr (kStepsAtOnce == 2) ahead.fetch_for_step<Reader::kLines>(step + 1);
           const std::int8_t* const values =
               reinterpret_cast<const std::int8_t*>(inputs) + row * kInputBlock + 4 * step;
           PACELINE_UNROLL
           for (int v = 0; v < kVectors; ++v) {
             const Quads quads(reader.bytes(step, v, kept[v]));
-            PACELINE_UNROLL
-            for (int r = 0; r < kRows; ++r)
-              sums[r][v] = quads.dot(sums[r][v], values + r * kInputBlock);
+            if constexpr (kStepsAtOnce == 2) {
+              const Quads next(reader.bytes(step + 1, v, kept[v]));
+              PACELINE_UNROLL
+              for (int r = 0; r < kRows; ++r)
+                sums[r][v] = quads.dot_with_next(sums[r][v], next, values + r * kInputBlock);
+            } else {
+              PACELINE_UNROLL
+              for (int r = 0; r < kRows; ++r)
+                sums[r][v] = quads.dot(sums[r][v], values + r * kInputBlock);
+            }
           }
         }
         add_run(totals, sums, reader, *inputs, row, run);
