@@ -128,12 +128,18 @@ def measure_section(options: argparse.Namespace) -> Sections:
     return {heading: [measure(work, settings, options) for work in works]}
 
 
+def options_of_sections(arguments: list[str]) -> list[argparse.Namespace]:
+    common = [word for word in arguments if word != "--published"]
+    own = PUBLISHED if parse_options(arguments).published else [""]
+    return [parse_options(common + more.split()) for more in own]
+
+
 def main() -> None:
     options = parse_options(sys.argv[1:])
     sections: Sections = {}
     try:
-        for more in PUBLISHED if options.published else [""]:
-            sections |= measure_section(parse_options(sys.argv[1:] + more.split()))
+        for section in options_of_sections(sys.argv[1:]):
+            sections |= measure_section(section)
     except (EngineError, OSError) as error:
         sys.exit(f"compare.py: {error}")
 

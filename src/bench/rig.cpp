@@ -38,7 +38,7 @@ double time_pass(Model& model, const Work& work) {
         batch.add_sequence(blocks_of(model.cache_layout(), work, sequence), work.context, tokens);
     draws.push_back({.logit_row = batch.want_logits(row)});
     for (int guess = 0; sequence == 0 && guess < work.guesses; ++guess) {
-      row = batch.add_draft(tokens[0], row);
+      row = batch.add_draft(static_cast<TokenId>(mix_bits(-1 - guess) % model.vocabulary()), row);
       draws.push_back({.logit_row = batch.want_logits(row)});
     }
   }

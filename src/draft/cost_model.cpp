@@ -31,6 +31,11 @@ double dot(const Values& left, const Values& right) {
   return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
 }
 
+/// With 16 rows, an expert takes longer to multiply than to read.
+int least_prompt_rows_of(const ExpertReads& experts) {
+  return experts.chosen > 0 ? std::clamp(static_cast<int>(16 / experts.chosen), 64, 256) : 64;
+}
+
 }  // namespace
 
 PassSize size_of(const Batch& batch) {
@@ -44,7 +49,8 @@ CostModel::CostModel(const ExpertReads& experts)
     : chosen_share_(experts.chosen),
       prior_(prior_of(experts)),
       belief_(prior_),
-      noise_(squared(kUsualNoise)) {
+      noise_(squared(kUsualNoise)),
+      least_prompt_rows_(least_prompt_rows_of(experts)) {
   for (double& weight : belief_.weights) weight *= kUnseenPassSeconds;
   belief_.covariance = {};
 }

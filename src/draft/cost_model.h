@@ -43,6 +43,9 @@ class CostModel {
   /// What growing a pass adds to its time. It is guessed low while unsure, so that it gets tried.
   double hoped_extra_seconds(const PassSize& size, const PassSize& grown) const;
 
+  /// The fewest rows of a prompt that are worth a pass, however long the streams then wait.
+  int least_prompt_rows() const { return least_prompt_rows_; }
+
  private:
   /// Each span of rows starts after one of these. A row that starts a tile has one to itself.
   static constexpr std::array kKnots = {1,  2,  3,  4,  5,  6,  7,  8,  9,  10, 11, 12, 13,
@@ -74,6 +77,7 @@ class CostModel {
   Observation largest_;
   double noise_;  ///< The mean square of the relative errors.
   double last_error_ = 0;
+  int least_prompt_rows_;
 };
 
 }  // namespace paceline

@@ -13,7 +13,6 @@ namespace {
 
 // While some requests are streaming, a step with prompts in it aims at this pause between tokens.
 constexpr double kStreamingStepSeconds = 0.15;
-constexpr int kMinPromptRows = 64;
 
 }  // namespace
 
@@ -182,7 +181,7 @@ StepBudget Stepper::budget() const {
   return {.rows = model_.limits().rows,
           .logit_rows = model_.limits().logit_rows,
           .seconds = kStreamingStepSeconds,
-          .min_prompt_rows = kMinPromptRows,
+          .min_prompt_rows = costs_.least_prompt_rows(),
           .seconds_per_row = near / kRows,
           .seconds_per_attended = (far - near) / kAttended,
           .whole_prompts = model_.limits().whole_prompts};

@@ -51,6 +51,12 @@ TEST(CostModel, KnowsBeforeAnyGuessThatExpertsMakeTheFirstRowsDear) {
             0.5 * (costs.seconds(pass_of(2)) - costs.seconds(pass_of(1))));
 }
 
+TEST(CostModel, GivesAPromptMoreRowsTheFewerExpertsEachReads) {
+  EXPECT_EQ(CostModel().least_prompt_rows(), 64);
+  for (const auto& [one_in, rows] : {std::pair{2, 64}, {8, 128}, {16, 256}, {64, 256}})
+    EXPECT_EQ(CostModel({.chosen = 1.0 / one_in, .passes = 3}).least_prompt_rows(), rows);
+}
+
 TEST(CostModel, StaysPositiveAndRisingOnTimingsThatMakeNoSense) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     CostModel costs;

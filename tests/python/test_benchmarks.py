@@ -12,7 +12,7 @@ import pytest
 
 from accuracy import divergence, logprob_error, read_llama_cpp_position
 from commands import run
-from compare import without_distant_peers
+from compare import PUBLISHED, options_of_sections, without_distant_peers
 from engines import BENCH
 from report import Row, markdown_table, svg_chart
 from test_families import CASES
@@ -57,6 +57,11 @@ def test_only_a_peer_far_behind_the_other_peer_sits_out():
 
     assert kept(100, 6, 10) == NAMES
     assert kept(1, 4, 10) == ["Paceline", "fast"]
+
+
+def test_every_published_section_is_a_valid_call_and_keeps_the_common_options():
+    sections = options_of_sections(["--published", "--turns", "5"])
+    assert [section.turns for section in sections] == [5] * len(PUBLISHED)
 
 
 def test_streams_count_new_tokens_and_prompts_their_own():
