@@ -24,49 +24,32 @@ class TimedBackend final : public Backend {
   Times take_times() { return std::exchange(times_, {}); }
 
   void project(Pass& pass, const Projection& projection) override {
-    const Stopwatch stopwatch;
-    inner_.project(pass, projection);
-    (projection.weights == &head_ ? times_.head : times_.layers) += stopwatch.seconds();
+    add_time(projection.weights == &head_ ? times_.head : times_.layers,
+             [&] { inner_.project(pass, projection); });
   }
   void route(Pass& pass, const Routing& routing) override {
-    const Stopwatch stopwatch;
-    inner_.route(pass, routing);
-    times_.layers += stopwatch.seconds();
+    add_time(times_.layers, [&] { inner_.route(pass, routing); });
   }
   void mix_experts(Pass& pass, const ExpertMix& mix) override {
-    const Stopwatch stopwatch;
-    inner_.mix_experts(pass, mix);
-    times_.layers += stopwatch.seconds();
+    add_time(times_.layers, [&] { inner_.mix_experts(pass, mix); });
   }
   void attend(Pass& pass, const Attention& attention) override {
-    const Stopwatch stopwatch;
-    inner_.attend(pass, attention);
-    times_.attention += stopwatch.seconds();
+    add_time(times_.attention, [&] { inner_.attend(pass, attention); });
   }
   void convolve(Pass& pass, const Convolution& convolution) override {
-    const Stopwatch stopwatch;
-    inner_.convolve(pass, convolution);
-    times_.attention += stopwatch.seconds();
+    add_time(times_.attention, [&] { inner_.convolve(pass, convolution); });
   }
   void run_delta_rule(Pass& pass, const DeltaRule& rule) override {
-    const Stopwatch stopwatch;
-    inner_.run_delta_rule(pass, rule);
-    times_.attention += stopwatch.seconds();
+    add_time(times_.attention, [&] { inner_.run_delta_rule(pass, rule); });
   }
   void run_selective_scan(Pass& pass, const SelectiveScan& scan) override {
-    const Stopwatch stopwatch;
-    inner_.run_selective_scan(pass, scan);
-    times_.attention += stopwatch.seconds();
+    add_time(times_.attention, [&] { inner_.run_selective_scan(pass, scan); });
   }
   void project_heads(Pass& pass, const HeadProjection& projection) override {
-    const Stopwatch stopwatch;
-    inner_.project_heads(pass, projection);
-    times_.layers += stopwatch.seconds();
+    add_time(times_.layers, [&] { inner_.project_heads(pass, projection); });
   }
   void draw(const Rows& logits, std::span<const Draw> draws, Picks& picks) override {
-    const Stopwatch stopwatch;
-    inner_.draw(logits, draws, picks);
-    times_.head += stopwatch.seconds();
+    add_time(times_.head, [&] { inner_.draw(logits, draws, picks); });
   }
 
   std::string description() const override { return inner_.description(); }
@@ -139,6 +122,12 @@ class TimedBackend final : public Backend {
   std::span<const Pick> read(Picks& picks) override { return inner_.read(picks); }
 
  private:
+  static void add_time(double& total, FunctionRef<void()> work) {
+    const Stopwatch stopwatch;
+    work();
+    total += stopwatch.seconds();
+  }
+
   Backend& inner_;
   const Matrix& head_;
   Times times_;

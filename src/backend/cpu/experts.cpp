@@ -12,6 +12,7 @@ void ExpertMixer::mix(const ExpertMix& mix) {
   if (mix.rows == 0) return;
   const int chosen = on_cpu(*mix.routes).width() / 2;
   assign_places(mix, chosen);
+  lone_tiles_.assign(mix.rows, {});
 
   project_all(*mix.gate_up,
               {.input = mix.routed,
@@ -65,7 +66,6 @@ void ExpertMixer::project_all(const Bank& experts, Projection projection, const 
 
   groups_.clear();
   groups_.reserve(experts.size());
-  lone_tiles_.assign(row_at_place_.size(), {});
   int tiles = 0;
   int products = 0;
   int rounded_rows = 0;
