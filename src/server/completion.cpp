@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <atomic>
 #include <deque>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -11,6 +10,7 @@
 #include "openai/answer.h"
 #include "openai/answer_size.h"
 #include "openai/response.h"
+#include "server/job.h"
 #include "server/refusal.h"
 
 namespace paceline::server {
@@ -19,39 +19,15 @@ namespace {
 /// A backlog is written out this much at a time, so that the loop soon turns to other clients.
 constexpr std::size_t kStreamPartBytes = std::size_t{64} << 10;
 
-/// One call in flight. It has no thread of its own:
+/// A call that generates:
 ///
 ///     a worker      parses the body, then compiles, tokenizes and submits         (read, submit)
 ///     the engine    posts to the loop whenever a request has news
 ///     the loop      takes the pieces, and streams as fast as the client reads     (collect, flush)
-///
-/// The exchange owns it until it has ended that exchange, which it always does.
-class Completion final : public Watcher, public std::enable_shared_from_this<Completion> {
+class Completion final : public Job {
  public:
   Completion(Visit visit, openai::Endpoint endpoint, std::string body)
-      : visit_(std::move(visit)),
-        service_(visit_.service()),
-        claim_(service_.places),
-        endpoint_(endpoint),
-        body_(std::move(body)) {}
-
-  void start() {
-    try {
-      claim_.grow_to(1);
-    } catch (const Refusal& refusal) {
-      return visit_.refuse(refusal);
-    }
-    visit_.exchange().watch(shared_from_this());
-    lane_ = lane_for(body_);
-    work_on(&Completion::read, &Completion::after_reading);
-  }
-
-  void on_cancel() override {
-    cancelled_ = true;
-    if (!following_) return;
-    for (Submitted& request : requests_) request.handle.cancel();
-    flush();
-  }
+      : Job(std::move(visit), std::move(body)), endpoint_(endpoint) {}
 
   void on_sent() override { flush(); }
 
@@ -63,24 +39,21 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
     bool has_ended = false;
   };
 
-  /// Runs `step` on a worker, and `next` on the loop unless the step has refused the call.
-  void work_on(void (Completion::*step)(), void (Completion::*next)()) {
-    const auto work = [this, step] {
-      try {
-        (this->*step)();
-      } catch (...) {
-        requests_.clear();
-        reply_ = visit_.error_response(current_refusal());
-      }
-    };
-    service_.http.offload(lane_, work, [self = shared_from_this(), next] {
-      self->reply_.status == 200 ? (*self.*next)() : self->end_with_reply({});
-    });
+  void begin(Lane lane) override {
+    lane_ = lane;
+    work_on(
+        lane_, [this] { read(); }, [this] { after_reading(); });
   }
 
+  void cancel_requests() override {
+    for (Submitted& request : requests_) request.handle.cancel();
+    flush();
+  }
+
+  void drop_requests() override { requests_.clear(); }
+
   void read() {
-    call_ = openai::parse_call(endpoint_, openai::parse_body(std::exchange(body_, {})),
-                               service_.options.defaults);
+    call_ = openai::parse_call(endpoint_, take_body(), service_.options.defaults);
     model_ = &visit_.pick_model(call_.model);
     if (model_->has_adapter(call_.model)) call_.request.lora = *call_.model;
     claim_.grow_to(static_cast<std::int64_t>(call_.request_count()));
@@ -93,12 +66,16 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
     }
   }
 
-  void after_reading() { writer_ ? follow() : work_on(&Completion::submit, &Completion::follow); }
+  void after_reading() {
+    if (writer_) return follow();
+    work_on(
+        lane_, [this] { submit(); }, [this] { follow(); });
+  }
 
   void submit() {
     const Tokenizer& tokenizer = model_->engine.tokenizer();
     for (std::size_t prompt = 0; prompt < call_.request_count(); ++prompt) {
-      if (cancelled_) throw Refusal(503, "the server is stopping");  // Or nobody will hear it.
+      refuse_if_cancelled();
       if (prompt > 0)
         call_.request.prompt = openai::framed(call_.prompts[prompt], call_.framing, tokenizer);
       requests_.push_back({.handle = model_->engine.submit(call_.request)});
@@ -110,20 +87,15 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
 
   void follow() {
     for (const std::string& name : call_.unknown_fields) service_.warn_of_unknown_field(name);
-    following_ = true;
     unended_ = requests_.size();
     if (call_.shape.stream) {
       visit_.open_stream();
       visit_.exchange().stream(writer_->opening_events());
     }
     for (std::size_t prompt = 0; prompt < requests_.size(); ++prompt) {
-      requests_[prompt].handle.on_news([&http = service_.http, weak = weak_from_this(), prompt] {
-        http.post([weak, prompt] {
-          if (const auto self = weak.lock()) self->collect(prompt);
-        });
-      });
+      requests_[prompt].handle.on_news(on_the_loop([this, prompt] { collect(prompt); }));
     }
-    if (cancelled_) on_cancel();
+    start_following();
   }
 
   // Pieces are taken even if the client is not reading, so that the histograms time the engine.
@@ -169,7 +141,7 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
     if (call_.shape.logprobs || call_.shape.echo) {
       return service_.http.offload(
           has_many_tokens() ? Lane::bulky : Lane::quick, [this] { write_ending(); },
-          [self = shared_from_this()] { self->conclude(); });
+          [this, alive = shared_from_this()] { conclude(); });
     }
     write_ending();
     conclude();
@@ -208,36 +180,23 @@ class Completion final : public Watcher, public std::enable_shared_from_this<Com
       }
     }
     model_->metrics.whole_request.observe(visit_.seconds());
-    const std::string note =
-        fmt::format("prompt={} cached={} generated={} accepted={} finish={}", usage.prompt_tokens,
-                    usage.cached_tokens, usage.completion_tokens, usage.accepted_draft_tokens,
-                    fmt::join(finishes, ","));
-    if (!call_.shape.stream) return end_with_reply(note);
+    note_ = fmt::format("prompt={} cached={} generated={} accepted={} finish={}",
+                        usage.prompt_tokens, usage.cached_tokens, usage.completion_tokens,
+                        usage.accepted_draft_tokens, fmt::join(finishes, ","));
+    if (!call_.shape.stream) return end_with_reply();
     visit_.exchange().stream(reply_.body);
-    visit_.close_stream(note);
+    visit_.close_stream(note_);
   }
 
-  void end_with_reply(std::string_view note) {
-    claim_.release();
-    visit_.respond(std::move(reply_), note);
-  }
-
-  Visit visit_;
-  Service& service_;
-  Places::Claim claim_;
   const openai::Endpoint endpoint_;
-  std::atomic<bool> cancelled_ = false;
 
   // A worker's, until `following_`.
   Lane lane_ = Lane::quick;
-  std::string body_;
   openai::Call call_;
   ServedModel* model_ = nullptr;
   std::vector<Submitted> requests_;
   std::unique_ptr<openai::AnswerWriter> writer_;
-  HttpResponse reply_;
 
-  bool following_ = false;
   bool finishing_ = false;
   std::size_t unended_ = 0;
   std::deque<std::pair<std::size_t, Piece>> backlog_;  ///< Each with its prompt's number.
