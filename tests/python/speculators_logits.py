@@ -6,12 +6,18 @@ For EAGLE-3 they are three steps' at every slot, and for DFlash those of the blo
 import sys
 
 import torch
+from safetensors.torch import load_file
 from speculators import SpeculatorModel, SpeculatorModelConfig
 
 folder, given, result = sys.argv[1:]
 config = SpeculatorModelConfig.from_pretrained(folder)
 config.transformer_layer_config._attn_implementation = "eager"
 head = SpeculatorModel.from_pretrained(folder, config=config, dtype=torch.float32)
+# It borrows a missing matrix only if it finds a NaN there, in memory that was never initialised.
+stored = load_file(f"{folder}/model.safetensors")
+for name in {"embed_tokens.weight", "lm_head.weight"} - stored.keys():
+    head.get_parameter(name).data.fill_(torch.nan)
+head.load_verifier_weights()
 text = torch.load(given)
 features, tokens = text["features"][None], text["tokens"][None]
 documents = torch.zeros_like(tokens)

@@ -206,10 +206,7 @@ def test_an_assistant_for_another_model_is_refused(paceline, targets, tmp_path):
 def test_the_speculators_package_gives_the_engines_logits(build_dir, targets, tmp_path, kind):
     model, target = targets["llama"]
     if kind == "eagle3":
-        head = QwenEagle3(target)
-        # The package would leave a missing one as zeros.
-        head.lm_head = target.lm_head
-        layers, folder = head.LAYERS, head.save(tmp_path / "head")
+        layers, folder = QwenEagle3.LAYERS, QwenEagle3(target).save(tmp_path / "head")
     else:
         head = DFlash(target, layers=(0, 2), window=40, causal=False)
         layers = (1, 3)
