@@ -33,13 +33,13 @@ auto load(const nb::callable& log, const nb::callable& download, const Make& mak
   const auto loader = std::make_shared<std::atomic<std::thread::id>>(std::this_thread::get_id());
   const auto report_line = [&, loader](std::string_view line) {
     if (loader->load() == std::this_thread::get_id()) {
-      released.call_python([&] { log(to_str(line)); });
+      released.call_python(log, [&] { return nb::make_tuple(to_str(line)); });
     } else {
       std::fprintf(stderr, "paceline: %s\n", std::string(line).c_str());
     }
   };
   const auto report_download = [&](std::string_view file, std::uint64_t done, std::uint64_t total) {
-    released.call_python([&] { download(to_str(file), done, total); });
+    released.call_python(download, [&] { return nb::make_tuple(to_str(file), done, total); });
   };
   auto made = make(Reporter{report_line, report_download});
   loader->store({});

@@ -228,6 +228,23 @@ EXITS = {
         in_daemon(load)
         kept = llm.stream("a", ENDLESS)
     """,
+    "daemon that reports": """
+        from paceline._progress import LoadReporter
+
+        class SlowToFree:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+
+        def report(*_):
+            reporting.set()
+            while True:
+                time.sleep(0.001)
+
+        reporting, LoadReporter.log, sys.kept = threading.Event(), report, SlowToFree()
+        in_daemon(lambda: LLM(sys.argv[1]))
+        reporting.wait()
+        kept = llm.stream("a", ENDLESS)
+    """,
     "daemon that steps": """
         engine = LLMEngine(sys.argv[1])
         engine.add_request("a", "a", ENDLESS)
