@@ -53,7 +53,12 @@ Vocabulary make_vocabulary(const TokenizerSpec& spec) {
       spelling = added[id]->content;
       kind = added[id]->special ? TokenKind::special : TokenKind::added;
     }
-    vocabulary.add(bytes_of_spelling(spelling, kind, spec.spelling), kind, spelling);
+    // It stands for the text that it matches, which may start with a normalizer's space.
+    std::string text(spelling);
+    if (kind == TokenKind::added && added[id]->normalized) {
+      text = spec.normalizer.apply(MarkedText(text)).str();
+    }
+    vocabulary.add(bytes_of_spelling(text, kind, spec.spelling), kind, spelling);
   }
   return vocabulary;
 }

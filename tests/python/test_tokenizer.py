@@ -195,8 +195,6 @@ def test_decoding_streamed_and_whole(driver, load, name):
     for text in random_texts(1, 200):
         # The library spells a normalized special token with its space, and then does not skip it.
         text = text.replace("<|late|>", "")
-        if name == "llama2":  # See the next test.
-            text = text.replace("glued", "").replace("[both]", "")
         ids = reference.encode(text).ids
         assert driver(decode=ids) == {
             "streamed": reference.decode(ids),
@@ -204,7 +202,6 @@ def test_decoding_streamed_and_whole(driver, load, name):
         }
 
 
-@pytest.mark.xfail(strict=True, reason="the space is lost, as it was in tokenizers 0.21")
 def test_an_added_token_keeps_the_space_that_a_normalizer_gave_it(driver, load):
     reference = load(FAMILIES["llama2"]())
     ids = reference.encode("the glued").ids
