@@ -167,16 +167,21 @@ class TagReader final : public ArgumentReader {
       : syntax_(syntax), parameters_(parse_json(tool.parameters, "parameters")) {}
 
   Leftover take(char c, std::string& json) override {
-    if (state_ == State::between) return take_between_members(c, json);
-    if (state_ == State::string) {
-      if (take_raw_text(c, syntax_.after_value, held_, json)) state_ = State::between;
-      return std::nullopt;
+    switch (state_) {
+      case State::between:
+        return take_between_members(c, json);
+      case State::key:
+        if ((held_ += c).ends_with(syntax_.before_value)) end_key(json);
+        break;
+      case State::opening:
+        take_at_opening(c, json);
+        break;
+      case State::string:
+        if (take_raw_text(c, string_end_, held_, json)) state_ = State::between;
+        break;
+      case State::value:
+        if ((held_ += c).ends_with(syntax_.after_value)) end_value(json);
     }
-    const std::string& end = state_ == State::key ? syntax_.before_value : syntax_.after_value;
-    if (!(held_ += c).ends_with(end)) return std::nullopt;
-    held_.resize(held_.size() - end.size());
-    state_ == State::key ? end_key(json) : end_value(json);
-    held_.clear();
     return std::nullopt;
   }
 
@@ -184,8 +189,9 @@ class TagReader final : public ArgumentReader {
   enum class State {
     between,
     key,
-    string,  ///< A value that can be passed on as it comes.
-    value,   ///< One whose type shows only at its end.
+    opening,  ///< Of a value, which may be a quote.
+    string,   ///< A value that can be passed on as it comes.
+    value,    ///< One whose type shows only at its end.
   };
 
   Leftover take_between_members(char c, std::string& json) {
@@ -201,28 +207,44 @@ class TagReader final : public ArgumentReader {
   }
 
   void end_key(std::string& json) {
-    key_ = held_;
+    key_ = held_.substr(0, held_.size() - syntax_.before_value.size());
+    held_.clear();
     json += std::exchange(has_member_, true) ? ',' : '{';
     append_quoted(key_, json);
-    state_ = is_always_string(parameters_, key_) ? State::string : State::value;
-    json += state_ == State::string ? ":\"" : ":";
+    json += ':';
+    state_ = State::opening;
+  }
+
+  void take_at_opening(char c, std::string& json) {
+    const bool is_quoted = (held_ += c) == syntax_.open_quote;
+    if (!is_quoted && syntax_.open_quote.starts_with(held_)) return;
+    const std::string begun = std::exchange(held_, {});
+    state_ = is_quoted || is_always_string(parameters_, key_) ? State::string : State::value;
+    if (state_ == State::string) json += '"';
+    string_end_ = (is_quoted ? syntax_.close_quote : "") + syntax_.after_value;
+    if (is_quoted) return;
+    for (const char own : begun) take(own, json);
   }
 
   void end_value(std::string& json) {
-    state_ = State::between;
-    const std::string literal = literal_as_json(held_);
-    if (is_meant_as(literal)) {
+    const std::string text = held_.substr(0, held_.size() - syntax_.after_value.size());
+    const std::string literal = literal_as_json(text);
+    const bool may_be_text = may_have_value(parameters_, key_, text);
+    // The delimiter may stand in a string of a list or an object.
+    if (literal.empty() && !may_be_text && text.find_first_of("[{") == 0) return;
+    if (is_meant_as(literal, may_be_text)) {
       json += literal;
     } else {
-      append_quoted(held_, json);
+      append_quoted(text, json);
     }
+    held_.clear();
+    state_ = State::between;
   }
 
-  bool is_meant_as(const std::string& literal) const {
+  bool is_meant_as(const std::string& literal, bool may_be_text) const {
     try {
       const Json value = parse_json(literal, "an argument");
-      return !value.is_string() && (may_have_value(parameters_, key_, value) ||
-                                    !may_have_value(parameters_, key_, held_));
+      return !value.is_string() && (!may_be_text || may_have_value(parameters_, key_, value));
     } catch (const Error&) {
       return false;
     }
@@ -233,6 +255,7 @@ class TagReader final : public ArgumentReader {
   State state_ = State::between;
   std::string held_;
   std::string key_;
+  std::string string_end_;
   bool has_member_ = false;
 };
 
@@ -242,7 +265,7 @@ std::unique_ptr<ArgumentReader> make_argument_reader(const ArgumentSyntax& synta
                                                      const Tool& tool) {
   if (syntax.style == ArgumentSyntax::Style::json) return std::make_unique<JsonReader>();
   if (syntax.style == ArgumentSyntax::Style::tags) return std::make_unique<TagReader>(syntax, tool);
-  return std::make_unique<LiteralReader>(syntax.quote);
+  return std::make_unique<LiteralReader>(syntax.close_quote);
 }
 
 }  // namespace paceline::chat

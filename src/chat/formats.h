@@ -14,9 +14,8 @@ namespace paceline::chat {
 /// The ways to write one marker, the usual one first.
 using Spellings = std::vector<std::string>;
 
-/// In a marker, stands for an id that the model makes up: nine letters or digits.
+/// In a marker, stands for an id that the model makes up, and that nobody reads.
 inline constexpr char kCallIdMark = '*';
-inline constexpr int kCallIdSize = 9;
 
 struct ArgumentSyntax {
   enum class Style {
@@ -30,7 +29,10 @@ struct ArgumentSyntax {
   std::string before_key;
   std::string before_value;
   std::string after_value;
-  std::string quote;
+  Style values = Style::json;  ///< Of `tags`, for all but strings. It may be `python`.
+  std::string open_quote;      ///< Of a raw string. In `tags`, a string may do without.
+  std::string close_quote;
+  bool has_raw_lines = false;  ///< Of `python`: line breaks stand in strings as they are.
 };
 
 /// Calls come in groups:
@@ -51,6 +53,7 @@ struct CallFormat {
   std::string close;
   std::optional<std::string> between_groups;  ///< Unset if a reply holds one group.
   std::string handover;                       ///< What the model writes to wait for the results.
+  std::string_view id_pattern = "[A-Za-z0-9]{9}";
   /// Text by which to know a template that shows tools, but leaves past calls out.
   std::string_view hint;
   bool is_common = false;  ///< Models that were taught another form slip into this one.

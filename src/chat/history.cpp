@@ -72,6 +72,7 @@ void split_parallel_calls(Turns& turns) {
 
 /// Mistral's templates refuse an id that is not nine characters long, as no client's is.
 void renumber_calls(Turns& turns) {
+  constexpr std::size_t kCallIdSize = 9;
   std::map<std::string, std::string> numbered;
   const auto renumber = [&](std::string& id) {
     if (id.size() == kCallIdSize) return;

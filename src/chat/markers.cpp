@@ -21,13 +21,17 @@ bool MarkerMatch::skip_blanks() {
   return state_ == State::whole;
 }
 
+void MarkerMatch::skip_id() {
+  while (at_ < text_.size() && text_[at_] != ':' && is_tool_name_character(text_[at_])) ++at_;
+}
+
 MarkerMatch& MarkerMatch::then(std::string_view marker) {
   for (const char expected : marker) {
-    if (is_blank(expected)) continue;
-    const bool is_id = expected == kCallIdMark;
-    for (int left = is_id ? kCallIdSize : 1; left > 0 && skip_blanks(); --left) {
-      const char found = text_[at_++];
-      if (is_id ? !is_tool_name_character(found) : found != expected) state_ = State::failed;
+    if (is_blank(expected) || !skip_blanks()) continue;
+    if (expected == kCallIdMark) {
+      skip_id();
+    } else if (text_[at_++] != expected) {
+      state_ = State::failed;
     }
   }
   return *this;
@@ -43,17 +47,23 @@ MarkerMatch& MarkerMatch::then_any(const Spellings& spellings) {
   return *this;
 }
 
-MarkerMatch& MarkerMatch::then_name(std::span<const Tool> tools) {
+MarkerMatch& MarkerMatch::then_name(std::span<const Tool> tools, const Spellings& after) {
   if (!skip_blanks()) return *this;
-  const std::size_t begin = at_;
-  while (at_ < text_.size() && is_tool_name_character(text_[at_])) ++at_;
-  const std::string_view name = text_.substr(begin, at_ - begin);
-  const bool may_go_on = at_ == text_.size();
-  const auto found = std::ranges::find_if(tools, [&](const Tool& tool) {
-    return may_go_on ? tool.name.starts_with(name) : tool.name == name;
-  });
-  state_ = found == tools.end() ? State::failed : may_go_on ? State::partial : State::whole;
-  if (state_ == State::whole) tool_ = &*found;
+  const MarkerMatch start = *this;
+  const std::string_view text = rest();
+  state_ = State::failed;
+  for (const Tool& tool : tools) {
+    if (tool.name.starts_with(text)) {
+      state_ = std::max(state_, State::partial);
+    } else if (text.starts_with(tool.name)) {
+      const char next = text[tool.name.size()];
+      if (is_tool_name_character(next) && !after.front().starts_with(next)) continue;
+      MarkerMatch tried = start;
+      tried.at_ += tool.name.size();
+      tried.tool_ = &tool;
+      if (tried.then_any(after).state_ > state_) *this = tried;
+    }
+  }
   return *this;
 }
 

@@ -26,7 +26,8 @@ class MarkerMatch {
 
   MarkerMatch& then(std::string_view marker);
   MarkerMatch& then_any(const Spellings& spellings);
-  MarkerMatch& then_name(std::span<const Tool> tools);
+  /// A tool's name, and the marker after it, which may begin as a name could go on.
+  MarkerMatch& then_name(std::span<const Tool> tools, const Spellings& after);
 
   State state() const { return state_; }
   /// Of a whole match.
@@ -35,6 +36,7 @@ class MarkerMatch {
 
  private:
   bool skip_blanks();
+  void skip_id();
 
   std::string_view text_;
   std::size_t at_ = 0;

@@ -1,7 +1,5 @@
 #include "chat/reply_grammar.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 
@@ -43,32 +41,36 @@ Json any_literal(const Spellings& texts) {
 }
 
 /// A model that is forced into blanks it would not write, or out of them, writes worse after them.
-Json marker(std::string_view text) {
+Json marker(std::string_view text, std::string_view id_pattern = {}) {
   Forms parts;
   while (true) {
     const std::size_t stop = text.find_first_of(std::string(kBlanks) + kCallIdMark);
     parts.push_back(literal(text.substr(0, stop)));
     if (stop == text.npos) return in_turn(std::move(parts));
-    parts.push_back(text[stop] == kCallIdMark
-                        ? pattern(fmt::format("[A-Za-z0-9]{{{}}}", kCallIdSize))
-                        : maybe(literal(text.substr(stop, 1))));
+    parts.push_back(text[stop] == kCallIdMark ? pattern(id_pattern)
+                                              : maybe(literal(text.substr(stop, 1))));
     text.remove_prefix(stop + 1);
   }
 }
 
-Json any_marker(const Spellings& spellings) {
+Json any_marker(const Spellings& spellings, const CallFormat& format) {
   Forms forms;
-  for (const std::string& spelling : spellings) forms.push_back(marker(spelling));
+  for (const std::string& spelling : spellings)
+    forms.push_back(marker(spelling, format.id_pattern));
   return one_of(std::move(forms));
 }
 
 Json style_of(const ArgumentSyntax& syntax) {
   using Style = ArgumentSyntax::Style;
   if (syntax.style == Style::json) return "json";
-  if (syntax.style != Style::tags) return syntax.style == Style::gemma ? "gemma" : "python";
+  if (syntax.style == Style::gemma) return "gemma";
+  if (syntax.style == Style::python) return syntax.has_raw_lines ? "lfm" : "python";
   return {{"before_key", syntax.before_key},
           {"before_value", syntax.before_value},
-          {"after_value", syntax.after_value}};
+          {"after_value", syntax.after_value},
+          {"values", syntax.values == Style::python ? "python" : "json"},
+          {"open_quote", syntax.open_quote},
+          {"close_quote", syntax.close_quote}};
 }
 
 Json arguments_form(const Tool& tool, const ArgumentSyntax& syntax) {
@@ -92,11 +94,11 @@ Json group_form(const ReplyPlan& plan) {
   const CallFormat& format = plan.call_format;
   Forms named;
   for (const Tool& tool : plan.tools) {
-    named.push_back(in_turn({literal(tool.name), any_marker(format.after_name),
+    named.push_back(in_turn({literal(tool.name), any_marker(format.after_name, format),
                              arguments_form(tool, format.arguments)}));
   }
-  Json calls = in_turn({any_marker(format.before_name), one_of(std::move(named)),
-                        any_marker(format.after_arguments)});
+  Json calls = in_turn({any_marker(format.before_name, format), one_of(std::move(named)),
+                        any_marker(format.after_arguments, format)});
   if (format.separator && plan.parallel_calls) {
     Json call = {{"type", "tag"}, {"begin", ""}, {"content", std::move(calls)}, {"end", ""}};
     calls = {{"type", "tags_with_separator"},

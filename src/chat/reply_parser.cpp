@@ -16,7 +16,7 @@ using Match = MarkerMatch::State;
 constexpr std::size_t kMaxMarkerBytes = 512;
 
 MarkerMatch& then_head(MarkerMatch& match, const CallFormat& format, std::span<const Tool> tools) {
-  return match.then_any(format.before_name).then_name(tools).then_any(format.after_name);
+  return match.then_any(format.before_name).then_name(tools, format.after_name);
 }
 
 /// Null unless it is an object.

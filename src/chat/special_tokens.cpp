@@ -37,7 +37,8 @@ CallFormat SpecialTokens::fenced(CallFormat format) const {
   }
   ArgumentSyntax& arguments = format.arguments;
   for (std::string* marker : {&format.lead, &format.close, &format.handover, &arguments.before_key,
-                              &arguments.before_value, &arguments.after_value, &arguments.quote}) {
+                              &arguments.before_value, &arguments.after_value,
+                              &arguments.open_quote, &arguments.close_quote}) {
     *marker = fenced(*marker);
   }
   return format;

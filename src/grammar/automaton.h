@@ -35,7 +35,20 @@ constexpr Symbol join_surrogates(Symbol high, Symbol low) {
 inline constexpr int kUnbounded = std::numeric_limits<int>::max();
 
 /// What a state is in the middle of. Quoted strings have escapes, and raw ones have none.
-enum class Place : std::uint8_t { root, container, double_quoted, single_quoted, raw_string };
+enum class Place : std::uint8_t {
+  root,
+  container,
+  double_quoted,
+  single_quoted,
+  single_quoted_lines,  ///< Line breaks and tabs need no escape.
+  raw_string,
+};
+
+/// The quote that ends a string in this place, or 0 if there are no escapes here.
+constexpr Symbol quote_of(Place place) {
+  if (place == Place::single_quoted || place == Place::single_quoted_lines) return '\'';
+  return place == Place::double_quoted ? '"' : 0;
+}
 
 /// A deterministic pushdown automaton that starts in state 0 and has no dead ends.
 ///

@@ -19,11 +19,6 @@ void expect(Position& at, Within within, std::uint32_t bits, std::uint8_t size, 
   at = {at.state, at.caller, at.count, bits, within, size, left};
 }
 
-/// The quote that ends a string in this place, or 0 if there are no escapes here.
-Symbol quote_of(Place place) {
-  return place == Place::double_quoted ? '"' : place == Place::single_quoted ? '\'' : 0;
-}
-
 /// Whether a character of the range may be written as an escape. Where the choice is narrow, as in
 /// a key, a model may not disguise a character that could stand for itself.
 bool may_escape(const Dfa::State& state, Symbol low, Symbol high) {
@@ -123,7 +118,9 @@ bool ByteReader::begin_character(Position& at, std::uint8_t byte) {
     at.within = Within::escape;
     return admits(at, 0, kLastCharacter, true);
   }
-  return byte >= ' ' && read_symbol(at, byte == quote ? kClosingQuote : byte);
+  const bool is_layout =
+      state(at).place == Place::single_quoted_lines && (byte == '\n' || byte == '\t');
+  return (byte >= ' ' || is_layout) && read_symbol(at, byte == quote ? kClosingQuote : byte);
 }
 
 bool ByteReader::continue_utf8(Position& at) {

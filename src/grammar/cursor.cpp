@@ -138,8 +138,7 @@ std::optional<Symbol> Cursor::forced_symbol(const Position& at) const {
   if (edges.size() != 1 || edges[0].low != edges[0].high) return std::nullopt;
   const Symbol symbol = edges[0].low;
   const bool needs_escape = symbol < ' ' || symbol == '"' || symbol == '\'' || symbol == '\\';
-  const bool quoted = state.place == Place::double_quoted || state.place == Place::single_quoted;
-  return quoted && needs_escape ? std::nullopt : std::optional(symbol);
+  return quote_of(state.place) != 0 && needs_escape ? std::nullopt : std::optional(symbol);
 }
 
 void Cursor::find_forced() {
@@ -151,7 +150,7 @@ void Cursor::find_forced() {
   while (const std::optional<Symbol> symbol = forced_symbol(at)) {
     if (text.size() + forced_.size() >= kMaxForcedBytes) break;
     if (*symbol >= kFirstToken && !text.empty()) break;
-    const Symbol quote = reader_.state(at).place == Place::single_quoted ? '\'' : '"';
+    const Symbol quote = quote_of(reader_.state(at).place);
     Position next = at;
     if (!reader_.read_symbol(next, *symbol)) break;
     at = next;

@@ -42,6 +42,7 @@ struct Node {
   const std::string& text() const {
     return expect(&Json::is_string, "a string").get_ref<const std::string&>();
   }
+  std::string text_or(const char* by_default) const { return *this ? text() : by_default; }
   const std::string& some_text() const {
     if (text().empty()) refuse("a string that is not empty");
     return text();
@@ -62,14 +63,23 @@ Style read_style(const Node& style) {
   if (!style || *style.json == "json") return {};
   if (*style.json == "gemma") return {Kind::gemma};
   if (*style.json == "python") return {Kind::python};
+  if (*style.json == "lfm")
+    return {.kind = Kind::python, .single_quotes = Place::single_quoted_lines};
   if (*style.json == "qwen_xml") return {Kind::tags, "<parameter=", ">\n", "\n</parameter>\n"};
   if (*style.json == "glm_xml") {
     return {Kind::tags, "<arg_key>", "</arg_key><arg_value>", "</arg_value>"};
   }
-  style.expect(&Json::is_object, "json, gemma, python, qwen_xml, glm_xml or an object");
-  const Node separator = style["separator"];
-  return {Kind::tags, style["before_key"].text(), style["before_value"].some_text(),
-          style["after_value"].some_text(), separator ? separator.text() : ""};
+  style.expect(&Json::is_object, "json, gemma, python, lfm, qwen_xml, glm_xml or an object");
+  const std::string values = style["values"].text_or("json");
+  if (values != "json" && values != "python") style["values"].refuse("json or python");
+  return {.kind = Kind::tags,
+          .before_key = style["before_key"].text(),
+          .before_value = style["before_value"].some_text(),
+          .after_value = style["after_value"].some_text(),
+          .separator = style["separator"].text_or(""),
+          .values = values == "json" ? Kind::json : Kind::python,
+          .open_quote = style["open_quote"].text_or(""),
+          .close_quote = style["close_quote"].text_or("")};
 }
 
 /// Each `add_` function adds no way back into `from`, so alternatives may share it. `closers` are

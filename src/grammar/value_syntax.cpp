@@ -59,7 +59,8 @@ int ValueSyntax::add_arguments(int from, const Shape& shape, const Style& style)
   const auto add_member = [&](int state, const Entry& entry, const Entry::Form& form) {
     state = nfa_.add_symbols(state, symbols_of(style.before_key, tokens_));
     state = add_bare_key(state, entry, *form.keys, style.kind);
-    return python ? add_value(nfa_.add_symbol(state, '='), form.value, Kind::python)
+    return python ? add_value(nfa_.add_symbol(state, '='), form.value, Kind::python,
+                              style.single_quotes)
                   : add_tagged_value(state, form.value, style);
   };
   const auto add_between = [&](int state) {
@@ -74,10 +75,13 @@ int ValueSyntax::add_tagged_value(int from, const Schemas& schemas, const Style&
   const int written = nfa_.add_beside(from);
   const int to = nfa_.add_symbols(written, symbols_of(style.after_value, tokens_));
   for (const Shape& shape : shapes_.of(schemas)) {
-    if ((shape.types() & kString) != 0)
-      add_raw(from, shape, style.before_value, style.after_value, to);
-    add_unless_string(opened, shape, Kind::json, written);
+    add_unless_string(opened, shape, style.values, written);
     add_python_constants(opened, shape, written);
+    if ((shape.types() & kString) == 0) continue;
+    add_raw(from, shape, style.before_value, style.after_value, to, style.open_quote);
+    if (style.open_quote.empty()) continue;
+    add_raw(from, shape, style.before_value + style.open_quote,
+            style.close_quote + style.after_value, to);
   }
   return to;
 }
@@ -90,7 +94,7 @@ int ValueSyntax::add_bare_key(int from, const Entry& entry, const Dfa& keys, Kin
   return nfa_.add_language(from, lexicon.both(keys, bare));
 }
 
-int ValueSyntax::add_value(int from, const Schemas& schemas, Kind kind) {
+int ValueSyntax::add_value(int from, const Schemas& schemas, Kind kind, Place single_quotes) {
   const int to = nfa_.add_beside(from);
   for (const Shape& shape : shapes_.of(schemas)) {
     add_unless_string(from, shape, kind, to);
@@ -99,9 +103,11 @@ int ValueSyntax::add_value(int from, const Schemas& schemas, Kind kind) {
     if (kind == Kind::gemma) {
       const std::string quote = R"(<|"|>)";
       add_raw(from, shape, quote, quote, to);
-    } else {
-      add_quoted(from, shapes_.strings(shape), shape.least(&Schema::max_length), kind, to);
+      continue;
     }
+    const int most = shape.least(&Schema::max_length);
+    add_quoted(from, shapes_.strings(shape), most, Place::double_quoted, to);
+    if (kind == Kind::python) add_quoted(from, shapes_.strings(shape), most, single_quotes, to);
   }
   return to;
 }
@@ -137,33 +143,32 @@ int ValueSyntax::add_separator(int from, Symbol separator, Kind kind) {
   return spaced;
 }
 
-void ValueSyntax::add_quoted(int from, const Dfa& contents, int most, Kind kind, int to) {
-  const auto add_with = [&](const Nfa::RuleKind& quotes) {
-    const Nfa::Rule& rule = remembered(strings_, {quotes, &contents, most}, [&] {
-      const Dfa closed = followed_by(contents, {&kClosingQuote, 1}, workspace_.effort);
-      return nfa_.add_string(quotes, closed, with_closer(most, 1));
-    });
-    nfa_.add_call(from, rule, to);
-  };
-  add_with({'"', Place::double_quoted});
-  if (kind == Kind::python) add_with({'\'', Place::single_quoted});
+void ValueSyntax::add_quoted(int from, const Dfa& contents, int most, Place place, int to) {
+  const Nfa::RuleKind quotes{quote_of(place), place};
+  const Nfa::Rule& rule = remembered(strings_, {quotes, &contents, most}, [&] {
+    const Dfa closed = followed_by(contents, {&kClosingQuote, 1}, workspace_.effort);
+    return nfa_.add_string(quotes, closed, with_closer(most, 1));
+  });
+  nfa_.add_call(from, rule, to);
 }
 
 /// The last symbol of `open` calls the rule, and all of `close` belongs to it.
 void ValueSyntax::add_raw(int from, const Shape& shape, const std::string& open,
-                          const std::string& close, int to) {
+                          const std::string& close, int to, const std::string& excluded) {
   Symbols opener = symbols_of(open, tokens_);
   const Nfa::RuleKind kind{opener.back(), Place::raw_string,
-                           closers_.try_emplace(close, closers_.size()).first->second};
+                           closers_.try_emplace({close, excluded}, closers_.size()).first->second};
   opener.pop_back();
   const Dfa& contents = shapes_.strings(shape);
   const int most = shape.least(&Schema::max_length);
   const Nfa::Rule& rule = remembered(strings_, {kind, &contents, most}, [&] {
     Effort& effort = workspace_.effort;
     // A parser may look for the delimiter without its line ends, or its token's spelling.
-    const Symbols spelled = characters_of(without_outer_space(close));
-    const Dfa text =
-        spelled.empty() ? contents : intersection(contents, texts_without(spelled, effort), effort);
+    Dfa text = contents;
+    for (const std::string_view part : {without_outer_space(close), std::string_view(excluded)}) {
+      if (!part.empty())
+        text = intersection(text, texts_without(characters_of(part), effort), effort);
+    }
     const Symbols closer = symbols_of(close, tokens_);
     const Dfa closed =
         intersection(followed_by(text, closer, effort), texts_up_to(closer, effort), effort);
@@ -236,7 +241,9 @@ void ValueSyntax::build_object(const Unbuilt& object) {
   const auto add_member = [&](int state, const Entry& entry, const Entry::Form& form) {
     const int named =
         kind == Kind::gemma ? add_bare_key(state, entry, *form.keys, kind) : nfa_.add_beside(state);
-    if (kind != Kind::gemma) add_quoted(state, *form.keys, kUnbounded, kind, named);
+    if (kind != Kind::gemma) add_quoted(state, *form.keys, kUnbounded, Place::double_quoted, named);
+    if (kind == Kind::python)
+      add_quoted(state, *form.keys, kUnbounded, Place::single_quoted, named);
     return add_value(add_separator(named, ':', kind), form.value, kind);
   };
   const auto add_comma = [&](int state) { return add_separator(state, ',', kind); };

@@ -23,6 +23,10 @@ struct Style {
   std::string before_value;  ///< Not empty, nor is `after_value`.
   std::string after_value;
   std::string separator;
+  Kind values = Kind::json;  ///< Of all but strings.
+  std::string open_quote;    ///< A string may be in quotes, if there are any.
+  std::string close_quote;
+  Place single_quotes = Place::single_quoted;  ///< Of Python's arguments.
 };
 
 /// Adds to an automaton the ways to write the values of schemas. Strings, arrays and objects are
@@ -49,13 +53,14 @@ class ValueSyntax {
   int add_tagged_value(int from, const Schemas& schemas, const Style& style);
   int add_bare_key(int from, const Entry& entry, const Dfa& keys, Kind kind);
 
-  int add_value(int from, const Schemas& schemas, Kind kind);
+  int add_value(int from, const Schemas& schemas, Kind kind,
+                Place single_quotes = Place::single_quoted);
   void add_unless_string(int from, const Shape& shape, Kind kind, int to);
   void add_python_constants(int from, const Shape& shape, int to);
   int add_separator(int from, Symbol separator, Kind kind);
-  void add_quoted(int from, const Dfa& contents, int most, Kind kind, int to);
+  void add_quoted(int from, const Dfa& contents, int most, Place place, int to);
   void add_raw(int from, const Shape& shape, const std::string& open, const std::string& close,
-               int to);
+               int to, const std::string& excluded = {});
 
   Nfa::Rule container(Symbol opener, const Shape& shape, Kind kind);
   void build_array(const Unbuilt& array);
@@ -66,7 +71,8 @@ class ValueSyntax {
   Shapes& shapes_;
   Workspace& workspace_;
   const TokenIndex& tokens_;
-  std::map<std::string, int> closers_;  ///< Numbers the delimiters of raw strings.
+  /// Numbers the kinds of raw string, by their delimiter and what else they may not hold.
+  std::map<std::pair<std::string, std::string>, int> closers_;
   std::map<std::tuple<Nfa::RuleKind, const Dfa*, int>, Nfa::Rule> strings_;
   std::map<std::tuple<Symbol, Kind, Schemas>, Nfa::Rule> containers_;
   std::vector<Unbuilt> unbuilt_;

@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <fstream>
+#include <random>
 #include <set>
 
 #include "chat/prepare.h"
@@ -60,9 +61,13 @@ struct TextModel {
   std::string text(const Conversation& conversation) {
     return dialect.tokenizer().decode(tokens(conversation));
   }
+  /// Of the latest conversation's reply.
+  auto grammar() { return compiler.compile(params.constraint.value()); }
 
   ScratchFolder folder;
   Dialect dialect;
+  TextCodec codec = TextCodec::load(folder.path());
+  grammar::Compiler compiler{codec.vocabulary(), codec.vocabulary().size(), {}};
   std::optional<ReasoningEffort> effort;
   SamplingParams params;
   ReplyRules rules;
@@ -85,7 +90,7 @@ Conversation tool_loop(const std::vector<ToolCall>& calls) {
   Conversation loop{.turns = {{"user", "QUESTION"}, {.role = "assistant", .calls = calls}},
                     .tools = kTools};
   for (const ToolCall& call : calls)
-    loop.turns.push_back({.role = "tool", .content = "RESULT", .call_id = call.id});
+    loop.turns.push_back({.role = "tool", .content = "OUTCOME", .call_id = call.id});
   return loop;
 }
 
@@ -93,7 +98,7 @@ Conversation tool_loop(const std::vector<ToolCall>& calls) {
 std::vector<TokenId> written_calls(TextModel& model, const std::vector<ToolCall>& calls) {
   const std::string asking = model.text({.turns = {{"user", "QUESTION"}}, .tools = kTools});
   std::string text = model.text(tool_loop(calls));
-  text.erase(text.find("RESULT"));
+  text.erase(std::min(text.find("OUTCOME"), text.find("<|end_of_turn|>", text.rfind("Zürich"))));
   const CallFormat& format = *model.dialect.calls;
   const bool is_bare = format.open.front().empty();
   text.erase(
@@ -101,7 +106,7 @@ std::vector<TokenId> written_calls(TextModel& model, const std::vector<ToolCall>
   const std::size_t thought = text.rfind(model.dialect.thinking->close, text.rfind("Zürich"));
   if (thought != text.npos) text.erase(0, thought);  // An empty one, which is the prompt's.
   const std::string close =
-      format.close.empty() ? "}" : without_blanks(format.close.substr(format.close.size() / 2));
+      format.close.empty() ? "}" : without_blanks(format.close.substr(format.close.size() / 4));
   return model.dialect.tokenizer().encode(text.substr(0, text.rfind(close) + close.size()));
 }
 
@@ -134,16 +139,76 @@ void expect_round_trip(TextModel& model) {
     }
   }
 
-  const TextCodec codec = TextCodec::load(model.folder.path());
-  const auto grammar = grammar::Compiler(codec.vocabulary(), codec.vocabulary().size(), {})
-                           .compile(model.params.constraint.value());
+  const auto grammar = model.grammar();
   const auto allows = [&](const std::string& reply) {
     grammar::Cursor cursor(*grammar);
     const auto takes = [&](TokenId token) { return cursor.advance(token); };
-    return std::ranges::all_of(codec.encoder().encode(reply), takes) && cursor.complete();
+    return std::ranges::all_of(model.codec.encoder().encode(reply), takes) && cursor.complete();
   };
   EXPECT_TRUE(allows(text));
   EXPECT_FALSE(allows(std::string(text).replace(text.rfind("71"), 2, "710")));
+}
+
+/// A reply that the grammar allows. It draws whole delimiters too, to put them where they confuse.
+std::vector<TokenId> random_reply(TextModel& model, std::mt19937& random) {
+  const CallFormat& format = *model.dialect.calls;
+  const ArgumentSyntax& syntax = format.arguments;
+  const std::vector<std::string> pieces = {syntax.after_value,
+                                           syntax.open_quote,
+                                           syntax.close_quote + syntax.after_value,
+                                           syntax.before_key,
+                                           format.close,
+                                           "\"",
+                                           "'",
+                                           "\n",
+                                           "]",
+                                           "}",
+                                           ")",
+                                           ","};
+  const auto grammar = model.grammar();
+  grammar::Cursor cursor(*grammar);
+  std::vector<TokenId> reply;
+  while (!cursor.closed() && !(cursor.complete() && random() % 2 == 0)) {
+    std::vector<TokenId> drawn(cursor.forced().begin(), cursor.forced().end());
+    if (drawn.empty() && random() % 4 == 0) {
+      drawn = model.codec.encoder().encode(pieces[random() % pieces.size()]);
+    } else if (drawn.empty()) {
+      const std::span<const std::uint64_t> mask = cursor.allowed(false);
+      std::size_t token = 0;
+      do {
+        token = random() % model.codec.vocabulary().size();
+      } while ((mask[token / 64] >> token % 64 & 1) == 0);
+      drawn = {static_cast<TokenId>(token)};
+    }
+    for (const TokenId token : drawn) {
+      if (!cursor.advance(token)) break;
+      reply.push_back(token);
+    }
+  }
+  return reply;
+}
+
+void expect_allowed_replies_to_be_valid_calls(TextModel& model) {
+  const std::string parameters = R"({"required": ["list", "number", "text"], "properties": {
+      "list": {"type": "array", "minItems": 1, "maxItems": 2, "items": {"type": "string"}},
+      "number": {"type": "integer", "minimum": 0, "maximum": 99}, "text": {"type": "string"}}})";
+  model.tokens({.turns = {{"user", "?"}},
+                .tools = {{"f", "", parameters}, {"f:1", "", parameters}, {"ff", "", parameters}},
+                .must_call = true});
+  std::mt19937 random(1);
+  for (int round = 0; round < 30; ++round) {
+    const std::vector<TokenId> tokens = random_reply(model, random);
+    SCOPED_TRACE(model.dialect.tokenizer().decode(tokens));
+    const Reply reply = read_in_two(model, tokens, 0);
+    ASSERT_TRUE(reply.awaits_tools);
+    ASSERT_EQ(reply.content, "");
+    for (const ToolCall& call : reply.calls) {
+      const Json arguments = parse_json(call.arguments, "it");
+      ASSERT_TRUE(arguments.size() == 3 && arguments.at("list").is_array() &&
+                  arguments.at("number").is_number_integer() && arguments.at("text").is_string())
+          << call.arguments;
+    }
+  }
 }
 
 /// Agents send all of these, and no template may refuse one or lose a word of it.
@@ -185,6 +250,7 @@ TEST(Templates, EachFormatIsFoundReadBackAndAllowed) {
     ASSERT_TRUE(model.dialect.has_own_calls);
     EXPECT_EQ(model.dialect.calls->name, name);
     expect_round_trip(model);
+    expect_allowed_replies_to_be_valid_calls(model);
     expect_any_history_shown(model);
     seen.insert(name);
   }

@@ -115,6 +115,18 @@ TEST(Styles, PythonHasKeywordArgumentsAndEitherQuote) {
                   {"", "city=a", R"(city='a")", "city='a', ", "city='a', hot=None", "city='a\n'"});
 }
 
+TEST(Styles, LfmLeavesLineBreaksBetweenSingleQuotes) {
+  expect_language(styled(R"("lfm")", kWeather), {"city='a\n\tb\\n'"},
+                  {"city=\"\n\"", "city='\r'", "city='\n\n\n\n\n\n\n'"});
+}
+
+TEST(Styles, TagsMayQuoteStringsAndHoldPythonsValues) {
+  const std::string style = R"({"before_key": "", "before_value": "=", "after_value": ";",
+      "values": "python", "open_quote": "((", "close_quote": "]]"})";
+  expect_language(styled(style, kWeather), {"city=(a;", "city=((a;((bc]];Days=['a', None];"},
+                  {"city=((a;", "city=a((;", "city=((1234567]];"});
+}
+
 TEST(Styles, TagsHoldRawStringsAndOtherValuesAsJson) {
   const auto qwen = [](const std::string& key, const std::string& value) {
     return "<parameter=" + key + ">\n" + value + "\n</parameter>\n";
@@ -154,6 +166,7 @@ TEST(StructuralTags, NameWhatIsWrongAndWhere) {
       {R"({"type": "any_text", "excludes": [""]})", "not empty"},
       {R"({"type": "repeat", "min": 2, "max": 1})", "'#/max' must be from 2"},
       {R"({"type": "triggered_tags", "triggers": ["a"], "tags": [{"begin": "b"}]})", "a trigger"},
+      {styled(R"({"values": "yaml"})", "{}"), "must be json or python"},
       {styled(R"("yaml")", "{}"), "must be json, gemma"},
       {styled(R"("python")", R"({"type": "null"})"), "satisfy the schema at '#/json_schema'"},
       {styled(R"("json")", R"({"type": 1})"), "'type' at '#' must be"},
