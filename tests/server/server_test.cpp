@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <future>
 #include <random>
 #include <thread>
@@ -97,12 +98,20 @@ TEST(Log, DropsLinesThatNobodyReadsAndSaysSo) {
   {
     server::Log log(ends[1]);
     for (int i = 0; i < 4000; ++i) log.say(std::string(999, 'x'));
-    std::string text;
-    for (char part[65536]; !text.ends_with("nobody read the log\n");) {
-      text.append(part, ::read(ends[0], part, sizeof part));
+    // How many warnings there are depends on when the log's thread first ran.
+    int kept = 0;
+    int dropped = 0;
+    std::ifstream reader(fmt::format("/dev/fd/{}", ends[0]));
+    for (std::string line; kept + dropped < 4000 && std::getline(reader, line);) {
+      if (line == std::string(999, 'x')) {
+        ++kept;
+      } else {
+        ASSERT_THAT(line, ::testing::MatchesRegex("warning: [0-9]+ lines were dropped.*"));
+        dropped += std::stoi(line.substr(line.find(' ')));
+      }
     }
-    const auto kept = std::ranges::count(text, 'x') / 999;
-    EXPECT_THAT(text, ::testing::HasSubstr(fmt::format("warning: {} lines", 4000 - kept)));
+    EXPECT_GT(dropped, 0);
+    EXPECT_EQ(kept + dropped, 4000);
   }
   for (const int end : ends) ::close(end);
 }
